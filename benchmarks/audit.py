@@ -9,9 +9,10 @@ import polars as pl
 from timing import Row
 
 from hbdscope.transforms import allocations, crossing, layouts
+from hbdscope.transforms.arrays import ranges
 
 LAYOUTS = ["tp=8 pp=2", "tp=4 pp=2 ep=16 etp=1", "tp=2 cp=2 ep=8", "ep=32"]
-NODE_GPUS, RACK_NODES = 4, 18
+NODE_GPUS, RACK_NODES, RACKS = 4, 18, 500
 
 
 def per_rank(domain: list[int], layout: str) -> int:
@@ -33,32 +34,25 @@ def rows(folder: Path, scale: float) -> Iterator[Row]:
     # 32 to 16,384 GPUs, each size half as common as the one below. Every rack gives a random part of its nodes.
     shares = 0.5 ** np.arange(10)
     nodes = 8 * 2 ** rng.choice(10, jobs, p=shares / shares.sum())
-    racks = np.repeat(
-        np.arange(nodes.sum()),
-        rng.integers(6, RACK_NODES + 1, nodes.sum()) * (np.arange(nodes.sum()) <= nodes.sum() // 6),
-    )
-    racks = racks[: nodes.sum()]
-    members = pl.DataFrame(
-        {
-            "allocation": np.repeat(np.arange(jobs), nodes),
-            "job_gpus": np.repeat(nodes * NODE_GPUS, nodes),
-            "domain": racks,
-        }
-    ).with_columns(
-        pl.col("domain").cast(pl.String),
+    rack, place = ranges(np.zeros(1, int), rng.integers(6, RACK_NODES + 1, nodes.sum() // 6))
+    hosts = (rack % RACKS * RACK_NODES + place)[: nodes.sum()]
+    members = pl.DataFrame({"allocation": np.repeat(np.arange(jobs), nodes), "node": hosts}).cast(pl.UInt32)
+    cluster = pl.select(domain=pl.format("rack{}", pl.int_range(RACKS * RACK_NODES) // RACK_NODES)).with_columns(
         **dict.fromkeys(["gpus", "most_per_node"], NODE_GPUS),
         **dict.fromkeys(["domain_gpus", "widest"], NODE_GPUS * RACK_NODES),
-        **dict.fromkeys(["is_node_bound", "is_divided", "is_backdated", "is_order_known"], False),
+        **dict.fromkeys(["is_node_bound", "is_divided", "is_backdated"], False),
         is_linked=True,
-        plane=pl.lit(None, pl.Int32),
+        attachment=0,
     )
     chosen = [f"{layout} framework=megatron" for layout in rng.choice(LAYOUTS, jobs)]
-    cases = pl.DataFrame({"allocation": np.arange(jobs), "layout": chosen})
+    sizes = pl.DataFrame({"job_gpus": nodes * NODE_GPUS}).cast(pl.Int32)
+    cases = pl.DataFrame({"layout": chosen}).with_row_index("allocation")
+    cases = cases.with_columns(plane=pl.lit(None, pl.Int32), is_order_known=False)
 
     start = time.perf_counter()
-    ours = crossing.judge(allocations.parts(members), cases)["crossed_groups"].sum()
+    ours = crossing.judge(allocations.parts(sizes, members, cluster), cases)["crossed_groups"].sum()
     middle = time.perf_counter()
-    by_job = np.split(racks, np.cumsum(nodes)[:-1])
+    by_job = np.split(hosts // RACK_NODES, np.cumsum(nodes)[:-1])
     theirs = sum(
         per_rank(np.repeat(job, NODE_GPUS).tolist(), layout) for job, layout in zip(by_job, chosen, strict=True)
     )

@@ -123,32 +123,27 @@ def judged():
     cases = list(random_cases(4000))
     members = pl.DataFrame(
         [
-            {
-                "allocation": n,
-                "job_gpus": sum(g for _, g in nodes),
-                "gpus": gpus,
-                "domain": domain,
-                "domain_gpus": width,
-                "widest": width,
-                "is_node_bound": is_box,
-                "plane": plane,
-            }
-            for n, (_, nodes, width, is_box, plane) in enumerate(cases)
+            {"allocation": n, "gpus": gpus, "domain": domain, "domain_gpus": width, "is_node_bound": is_box}
+            for n, (_, nodes, width, is_box, _) in enumerate(cases)
             for domain, gpus in nodes
-        ],
-        infer_schema_length=None,
-    ).with_columns(
+        ]
+    ).with_row_index("node")
+    nodes = members.with_columns(
+        widest="domain_gpus",
         most_per_node=pl.lit(None, pl.Int64),
+        attachment=0,
         is_divided=False,
         is_linked=True,
         is_backdated=False,
-        is_order_known=False,
     )
-    asked = pl.DataFrame({"allocation": range(len(cases)), "layout": [case[0] for case in cases]})
-    return [
-        (row, *cases[row["allocation"]])
-        for row in crossing.judge(allocations.parts(members), asked).iter_rows(named=True)
-    ]
+    asked = pl.DataFrame(
+        [
+            {"allocation": n, "layout": layout, "job_gpus": sum(gpus for _, gpus in nodes), "plane": plane}
+            for n, (layout, nodes, _, _, plane) in enumerate(cases)
+        ]
+    ).with_columns(is_order_known=False)
+    rows = crossing.judge(allocations.parts(asked, members, nodes), asked.drop("job_gpus"))
+    return [(row, *cases[row["allocation"]]) for row in rows.iter_rows(named=True)]
 
 
 def test_counts_equal_the_reference(judged):

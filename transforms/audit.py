@@ -9,7 +9,8 @@ from hbdscope.transforms.allocations import ALLOCATION
 from hbdscope.transforms.verdicts import ARBITRARY, ORDER_DOUBT
 
 AUDITED = ["tp", "ep", "etp"]
-AT = ["cluster", "node", "epoch"]
+SUMMARY = ["domains", "max_contained_group", "is_linked", "is_split_known", "is_backdated"]
+SCOPE = ["cluster", "epoch"]
 NODE_FACTS = [
     "gpus",
     "domain",
@@ -22,12 +23,22 @@ NODE_FACTS = [
 ]
 
 
+class Placed(NamedTuple):
+    """Distinct allocations, and their nodes as they were in each `scope`: a cluster between two changes."""
+
+    # Each has its `allocation`, if its nodes are known.
+    jobs: pl.DataFrame
+    allocations: pl.DataFrame
+    # For each allocation in turn, its `node`s as rows of `nodes`.
+    members: pl.DataFrame
+    nodes: pl.DataFrame
+
+
 class Topology(NamedTuple):
     nodes: pl.DataFrame
     hops: pl.DataFrame
 
-    def allocated(self, jobs: pl.DataFrame, *more: str) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-        """Jobs with their `allocation`; the distinct allocations; and the nodes as they were at each one's `epoch`."""
+    def place(self, jobs: pl.DataFrame, *more: str) -> Placed:
         dates = [self.nodes.select("cluster", epoch=name) for name in ("valid_from", "domain_known_from")]
         changes = (
             pl.concat([*dates, self.hops.select("cluster", epoch="valid_from")]).drop_nulls().unique().sort("epoch")
@@ -35,51 +46,43 @@ class Topology(NamedTuple):
         jobs = jobs.sort("held_from").join_asof(
             changes, left_on="held_from", right_on="epoch", by="cluster", check_sortedness=False
         )
-        same = ["cluster", "node_list", "job_gpus", "epoch", *more]
+        same = ["cluster", "epoch", "node_list", "job_gpus", *more]
         distinct = jobs.select(same).drop_nulls("node_list").unique().with_row_index(ALLOCATION)
-        epoch, known_from = pl.col("epoch"), pl.col("domain_known_from")
-        nodes = on_its_day(self.nodes, ["node"], distinct).select(
-            *AT,
+        scopes = distinct.select(SCOPE).unique().with_row_index("scope")
+        distinct = distinct.join(scopes, on=SCOPE, nulls_equal=True, maintain_order="left")
+        listed, names = hostlists.numbered(distinct["node_list"])
+        known_from = pl.col("domain_known_from")
+        facts = on_its_day(self.nodes, ["node"], scopes).select(
+            "scope",
+            "node",
             *NODE_FACTS,
-            is_backdated=known_from.is_not_null() & (epoch < known_from).fill_null(True),
-            widest=pl.col("domain_gpus").max().over("cluster", "epoch", "gpu_type"),
+            is_backdated=known_from.is_not_null() & (pl.col("epoch") < known_from).fill_null(True),
+            widest=pl.col("domain_gpus").max().over("scope", "gpu_type"),
         )
-        return jobs.join(distinct, on=same, how="left", nulls_equal=True), distinct, nodes
+        nodes = scopes.join(names.to_frame("node"), how="cross", maintain_order="left_right")
+        nodes = nodes.join(facts, on=["scope", "node"], how="left", maintain_order="left")
+        first = distinct["scope"].gather(listed["list"]) * len(names)
+        return Placed(
+            jobs.join(distinct, on=same, how="left", nulls_equal=True),
+            distinct,
+            listed.select(allocation="list", node=pl.col("host") + first),
+            nodes,
+        )
 
-    def summarised(self, jobs: pl.DataFrame, node_lists: pl.DataFrame) -> pl.DataFrame:
-        """Jobs with what holds for their allocation under any layout. Boxes that differ only in name are alike."""
-        jobs, distinct, nodes = self.allocated(jobs)
-        nodes = nodes.drop("attachment").with_columns(
-            domain=pl.when("is_node_bound").then(pl.lit("")).otherwise("domain")
-        )
-        kinds = nodes.drop(AT).unique().with_row_index("kind", 1)
-        nodes = nodes.join(kinds, on=kinds.columns[1:], nulls_equal=True).select(*AT, "kind")
-        patterns = (
-            distinct.join(node_lists, on=["cluster", "node_list"], how="left")
-            .select(ALLOCATION, "job_gpus", "cluster", "epoch", node=pl.col("hosts").str.split(","))
-            .explode("node")
-            .join(nodes, on=AT, how="left", nulls_equal=True, maintain_order="left")
-            .group_by(ALLOCATION)
-            .agg(pl.col("job_gpus").first(), pl.col("kind").fill_null(0))
-            .group_by("job_gpus", "kind")
-            .agg(alike=ALLOCATION)
-            .with_row_index(ALLOCATION)
-        )
-        members = patterns.drop("alike").explode("kind").join(kinds, on="kind", how="left", maintain_order="left")
-        summary = allocations.summary(allocations.parts(members)).join(
-            patterns.select(ALLOCATION, "alike"), on=ALLOCATION
-        )
-        summary = summary.drop(ALLOCATION, "job_gpus").explode("alike")
-        return jobs.join(summary, left_on=ALLOCATION, right_on="alike", how="left")
+    def summarised(self, jobs: pl.DataFrame) -> pl.DataFrame:
+        """Jobs with what holds for their allocation under any layout."""
+        jobs, distinct, members, nodes = self.place(jobs)
+        summary = allocations.summary(allocations.parts(distinct, members, nodes.with_columns(attachment=0)))
+        return jobs.join(summary.select(ALLOCATION, *SUMMARY), on=ALLOCATION, how="left")
 
 
-def on_its_day(periods: pl.DataFrame, key: list[str], dated: pl.DataFrame) -> pl.DataFrame:
-    """The row in force at each `epoch` of `dated`. A first period also covers the time before it."""
+def on_its_day(periods: pl.DataFrame, key: list[str], scopes: pl.DataFrame) -> pl.DataFrame:
+    """The row in force in each scope. A first period also covers the time before it."""
     epoch, start = pl.col("epoch"), pl.col("valid_from")
     return (
         periods.sort("valid_from")
         .with_columns(is_first=pl.struct("cluster", *key).is_first_distinct())
-        .join(dated.select("cluster", "epoch").unique(), on="cluster")
+        .join(scopes, on="cluster")
         .filter((start <= epoch).fill_null(False) | pl.col("is_first"), (epoch < pl.col("valid_to")).fill_null(True))
     )
 
@@ -102,14 +105,23 @@ def audit(launches: pl.DataFrame, topology: Topology, keys: list[str]) -> pl.Dat
             dealing.replace_strict(planes, default=None, return_dtype=pl.Int32),
         ),
     )
-    launches, distinct, nodes = topology.allocated(launches, "order", "plane")
-    members = distinct.join(hostlists.expand(distinct["node_list"]), on="node_list", maintain_order="left_right")
-    members = members.drop("node_list").join(nodes, on=AT, how="left", nulls_equal=True, maintain_order="left")
-    parts = allocations.parts(_in_rank_order(members))
-    cases = launches.select(ALLOCATION, "layout").drop_nulls().unique()
-    judged = reach.reach(
-        crossing.judge(parts, cases), parts, on_its_day(topology.hops, ["from_attachment", "to_attachment"], distinct)
-    )
+    launches, distinct, members, nodes = topology.place(launches, "order", "plane")
+    members, is_order_known = _in_rank_order(distinct, members, nodes)
+    names = nodes["attachment"].drop_nulls().unique()
+    number = {"old": names, "new": pl.int_range(len(names), eager=True), "default": None, "return_dtype": pl.Int32}
+    nodes = nodes.with_columns(pl.col("attachment").replace_strict(**number))
+    hops = on_its_day(topology.hops, ["from_attachment", "to_attachment"], distinct.select(*SCOPE, "scope").unique())
+    hops = hops.with_columns(
+        one=pl.col("from_attachment").replace_strict(**number), other=pl.col("to_attachment").replace_strict(**number)
+    ).drop_nulls(["one", "other"])
+    parts = allocations.parts(distinct, members, nodes)
+    cases = launches.select(ALLOCATION, "layout", "plane").drop_nulls([ALLOCATION, "layout"]).unique()
+    judged = crossing.judge(parts, cases.with_columns(is_order_known=is_order_known))
+    judged = reach.reach(judged.hstack(distinct.select("scope", "job_gpus", "plane")[judged[ALLOCATION]]), parts, hops)
+    is_shown = (pl.col("verdict") == "crossed") & pl.col("dimension").is_in(AUDITED)
+    shown = parts.join(judged.filter(is_shown), on=ALLOCATION, how="semi", maintain_order="left")
+    judged = judged.join(allocations.rank_domains(shown, members, nodes), on=ALLOCATION, how="left")
+    judged = judged.with_columns(pl.when(is_shown).then("rank_domains")).drop("scope", "job_gpus", "plane")
     verdict, is_certain, doubt = pl.col("verdict"), pl.col("is_certain"), pl.col("doubt")
     # Ray numbers nodes by ids that Slurm never sees, so only what holds in every order is a verdict.
     is_unknowable = (pl.col("order") == "ray") & (pl.col("reason") == ORDER_DOUBT)
@@ -137,17 +149,27 @@ def audit(launches: pl.DataFrame, topology: Topology, keys: list[str]) -> pl.Dat
     )
 
 
-def _in_rank_order(members: pl.DataFrame) -> pl.DataFrame:
+def _in_rank_order(distinct: pl.DataFrame, members: pl.DataFrame, nodes: pl.DataFrame) -> tuple[pl.DataFrame, pl.Expr]:
+    """The members in the order of their ranks, and whether that of an allocation is known."""
     order, node = pl.col("order"), pl.col("node")
-    if members["order"].null_count() == len(members):
-        return members.with_columns(is_order_known=False)
-    # torchrun's c10d rendezvous sorts host names as text, so node10 comes before node9.
-    members = members.sort(ALLOCATION, pl.when(order == "c10d").then(node), "position")
-    # Slurm 26.05 regroups ranks by switch or block. A list that is merely sorted by name may not be their order.
-    domain, name = pl.col("domain").fill_null(node), pl.col("padded")
-    is_grouped = (domain != domain.shift()).fill_null(True).sum() == domain.n_unique()
-    padded = node.str.extract_all(r"\d+|\D+").list.eval(pl.element().str.zfill(20)).list.join("")
-    is_settled = (is_grouped | (name < name.shift()).any()).over(ALLOCATION)
-    return members.with_columns(padded=padded).with_columns(
-        is_order_known=((order == "c10d") | (order == "step") & is_settled).fill_null(False)
+    by_text, by_step = (
+        pl.col(ALLOCATION).is_in(distinct.filter(order == name)[ALLOCATION].implode()) for name in ("c10d", "step")
     )
+    padded = node.str.extract_all(r"\d+|\D+").list.eval(pl.element().str.zfill(20)).list.join("")
+    ranked = nodes.select(
+        text=node.rank("dense"), number=padded.rank("dense"), domain=pl.coalesce("domain", node).rank("dense")
+    )
+    if (distinct["order"] == "c10d").any():
+        # torchrun's c10d rendezvous sorts host names as text, so node10 comes before node9.
+        members = members.sort(
+            ALLOCATION, pl.when(by_text).then(ranked["text"].gather(members["node"])), maintain_order=True
+        )
+    # Slurm 26.05 regroups ranks by switch or block. A list that is merely sorted by name may not be their order.
+    stepped, domain, number = members.filter(by_step), pl.col("domain"), pl.col("number")
+    is_grouped = (domain != domain.shift()).fill_null(True).sum() == domain.n_unique()
+    steps = (
+        stepped.hstack(ranked[stepped["node"]])
+        .group_by(ALLOCATION)
+        .agg(is_settled=is_grouped | (number < number.shift()).any())
+    )
+    return members, by_text | pl.col(ALLOCATION).is_in(steps.filter("is_settled")[ALLOCATION].implode())

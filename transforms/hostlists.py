@@ -2,11 +2,14 @@
 
 import polars as pl
 
+from hbdscope.transforms.arrays import ranges
+
 MAX_HOSTS = 65_536
 MAX_BRACKETS = 8
 _RANGE = r"\d{1,15}(?:-\d{1,15})?"
 _HOST = rf"(?:[^\[\],\s+]|\[{_RANGE}(?:,{_RANGE})*\])+"
 _LIST = rf"^[,\s]*{_HOST}(?:[,\s]+{_HOST})*[,\s]*$"
+_PATTERN = ["prefix", "suffix", "width"]
 _ELEMENT = pl.element()
 
 
@@ -29,33 +32,71 @@ def count(lists: pl.Series) -> pl.Series:
 
 def expand(lists: pl.Series) -> pl.DataFrame:
     """`node_list`, `position` and `node`, in order, for each distinct list. The lists must pass `count`."""
-    node = pl.col("node")
-    distinct = lists.drop_nulls().unique(maintain_order=True).to_frame("node_list")
-    hosts = (
-        distinct.with_row_index("list").select("list", node=pl.col("node_list").str.extract_all(_HOST)).explode("node")
+    distinct = lists.drop_nulls().unique(maintain_order=True)
+    hosts, names = numbered(distinct)
+    return hosts.select(node_list=distinct.gather(hosts["list"]), position="position", node=names.gather(hosts["host"]))
+
+
+def numbered(lists: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
+    """A row for each host of each `list`, in order, with its `position`; and the names that `host` points into.
+
+    Only hosts that no other range covers are spelt out, so a long list costs little more than a short one.
+    """
+    distinct = lists.drop_nulls().unique()
+    low, high, count = pl.col("low"), pl.col("high"), pl.col("count")
+    spans = _spans(distinct).with_row_index("pattern").with_columns(pl.col("pattern").first().over(_PATTERN))
+    covering = spans.unique(["pattern", "low", "high"]).sort("pattern", "low")
+    fresh = pl.max_horizontal(low, high.cum_max().shift().over("pattern") + 1)
+    covering = covering.with_columns(fresh=fresh).with_columns(count=(high - pl.col("fresh") + 1).clip(0))
+    covering = covering.with_columns(first=count.cum_sum() - count + low - pl.col("fresh"))
+    names = _spelt(covering.filter(count > 0).with_columns(low="fresh"))["node"]
+    spans = (
+        lists.to_frame("node_list")
+        .with_row_index("list")
+        .join(distinct.to_frame("node_list").with_row_index("text"), on="node_list", maintain_order="left")
+        .join(spans.select("text", "pattern", low, high), on="text", maintain_order="left_right")
+        .join(covering.select("pattern", low, high, "first"), on=["pattern", "low", "high"], maintain_order="left")
+        .with_columns(count=high - low + 1)
     )
-    for remaining in range(hosts.select(node.str.count_matches("[", literal=True).max()).item() or 0, 0, -1):
-        # The last bracket varies fastest, then the first, the second, and so on. So the one before last opens first.
-        pattern = r"^(.*)\[(.*)\](.*\[.*)$|^(.*)\[(.*)\](.*)$" if remaining > 1 else r"^([^\[]*)\[([^\]]*)\](.*)$"
-        parts = node.str.extract_groups(pattern)
-        prefix, ranges, suffix = (
-            pl.coalesce(parts.struct[index], parts.struct[index + 3]) if remaining > 1 else parts.struct[index]
-            for index in range(3)
+    before = count.cum_sum() - count
+    start = pl.when(pl.col("list").ne_missing(pl.col("list").shift())).then(before).forward_fill()
+    span, host = ranges(spans["first"].to_numpy(), spans["count"].to_numpy())
+    hosts = spans.select("list", start=start.cast(pl.Int32))[span]
+    position = pl.int_range(pl.len(), dtype=pl.Int32) - pl.col("start")
+    return hosts.select("list", position=position, host=pl.Series(host).cast(pl.UInt32)), names
+
+
+def _spans(lists: pl.Series) -> pl.DataFrame:
+    """Each list, by its row as `text`, as ranges of hosts that differ in one number. A lone host has no `width`."""
+    node = pl.col("node")
+    hosts = lists.str.extract_all(_HOST).to_frame("node").with_row_index("text").explode("node")
+    # The last bracket varies fastest, then the first, the second, and so on. So the one before last opens first.
+    while hosts["node"].str.contains(r"\].*\[").any():
+        parts = node.str.extract_groups(r"^(?<prefix>.*)\[(?<range>.*)\](?<suffix>.*\[.*)$").struct.unnest()
+        hosts = _spelt(_bounds(hosts.with_columns(parts).with_columns(prefix=pl.coalesce("prefix", node))))
+    opened = node.str.splitn("[", 2).struct.rename_fields(["prefix", "rest"]).struct.unnest()
+    closed = pl.col("rest").str.splitn("]", 2).struct.rename_fields(["range", "suffix"]).struct.unnest()
+    return _bounds(hosts.with_columns(opened).with_columns(closed))
+
+
+def _bounds(hosts: pl.DataFrame) -> pl.DataFrame:
+    low, high = (pl.col("range").struct[end] for end in (0, 1))
+    return (
+        hosts.select("text", "prefix", "suffix", pl.col("range").str.split(","))
+        .explode("range")
+        .with_columns(pl.col("range").str.splitn("-", 2))
+        .select(
+            "text",
+            "prefix",
+            "suffix",
+            width=low.str.len_bytes(),  # padding follows the lower bound
+            low=low.cast(pl.Int64).fill_null(0),
+            high=pl.coalesce(high, low).cast(pl.Int64).fill_null(0),
         )
-        low, high = (pl.col("range").str.split("-").list.get(end) for end in (0, -1))
-        hosts = (
-            hosts.select("list", prefix=pl.coalesce(prefix, node), range=ranges.str.split(","), suffix=suffix)
-            .explode("range")
-            # Padding follows the lower bound.
-            .with_columns(width=low.str.len_bytes(), range=pl.int_ranges(low.cast(pl.Int64), high.cast(pl.Int64) + 1))
-            .explode("range")
-            .select(
-                "list",
-                node=pl.concat_str(
-                    "prefix", pl.col("range").cast(pl.String).str.zfill("width"), "suffix", ignore_nulls=True
-                ),
-            )
-        )
-    index = pl.int_range(pl.len(), dtype=pl.Int32)
-    first = pl.when(pl.col("list").ne_missing(pl.col("list").shift())).then(index).forward_fill()
-    return hosts.select(distinct["node_list"].gather(hosts["list"]), position=index - first, node="node")
+    )
+
+
+def _spelt(spans: pl.DataFrame) -> pl.DataFrame:
+    number = pl.col("number").cast(pl.String).str.zfill("width")
+    hosts = spans.select("text", *_PATTERN, number=pl.int_ranges("low", pl.col("high") + 1)).explode("number")
+    return hosts.select("text", node=pl.concat_str("prefix", number, "suffix", ignore_nulls=True))

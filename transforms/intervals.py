@@ -1,11 +1,9 @@
 """From the samples of many series to the amount between any two moments. Times are milliseconds since 1970."""
 
-from itertools import pairwise
-from typing import Any
-
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+
+from hbdscope.transforms.arrays import Array, ranges
 
 SERIES = ["cluster", "node", "port", "metric", "part", "is_delta", "decimals"]
 HOUR = 3_600_000
@@ -21,19 +19,6 @@ LOW_UTILIZATION = 0.2
 SLOWDOWNS = 0x08 | 0x20 | 0x40 | 0x80
 # A burst passes this many bytes a second, and this share of the port's peak of the day.
 BURST_FLOOR, BURST_SHARE = 1e8, 0.25
-Array = NDArray[Any]
-
-
-def runs(counts: Array, size: int) -> list[slice]:
-    """Consecutive runs of about `size` in total."""
-    starts = np.flatnonzero(np.diff((counts.cumsum() - counts) // size, prepend=-1)).tolist()
-    return [slice(*ends) for ends in pairwise([*starts, len(counts)])]
-
-
-def ranges(starts: Array, counts: Array) -> tuple[Array, Array]:
-    """Each number in each range, after the index of its range."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) + (starts - (counts.cumsum() - counts))[owners]
 
 
 class Intervals:

@@ -13,7 +13,6 @@ NO_NODES = pl.lit("its nodes are not recorded")
 def job_placement(
     jobs_part: pl.LazyFrame,
     job_layouts_part: pl.LazyFrame,
-    node_lists_part: pl.LazyFrame,
     launches: pl.LazyFrame,
     nodes: pl.LazyFrame,
     attachment_hops: pl.LazyFrame,
@@ -51,9 +50,7 @@ def job_placement(
     )
     return {
         "job_crossings": crossings,
-        "job_placement": _overall(
-            topology.summarised(jobs, node_lists_part.select("cluster", "node_list", "hosts").collect()), crossings
-        ),
+        "job_placement": _overall(topology.summarised(jobs), crossings),
     }
 
 

@@ -1,85 +1,59 @@
 """How far each dimension's groups reach: the worst tier of the network, and the switches on the way."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 
-from hbdscope.transforms import crossing
+from hbdscope.transforms import crossing, ranks
 from hbdscope.transforms.allocations import ALLOCATION
+from hbdscope.transforms.arrays import Array
+from hbdscope.transforms.hops import NO_PATH
+from hbdscope.transforms.layouts import Axes, group_size
 
 HOPS = ["hops", "hops_without_pxn"]
 
 
 def reach(judged: pl.DataFrame, parts: pl.DataFrame, hops: pl.DataFrame) -> pl.DataFrame:
-    """Add `tier`, both hop counts, and for a crossed TP or EP dimension the domains in rank order."""
-    is_crossed = pl.col("verdict") == "crossed"
-    shapes = (
-        parts.join(judged.filter(is_crossed), on=ALLOCATION, how="semi", maintain_order="left")
-        .group_by(ALLOCATION)
-        .agg(
-            pl.col("cluster", "epoch", "plane", "job_gpus").first(),
-            "size",
-            "label",
-            "attachment",
-            rank_domains=pl.format("{}:{}", pl.coalesce("domain", "node"), "size").str.join(" "),
-        )
-    )
-    same = ["cluster", "epoch", "plane", "job_gpus", "size", "label", "attachment", "layout", "dimension"]
-    attached = shapes.filter(pl.col("attachment").list.eval(pl.element().is_not_null()).list.all())
-    cases = judged.filter(is_crossed).join(attached, on=ALLOCATION).group_by(same).agg(ALLOCATION)
-    distances = {
-        row[:4]: row[4:]
-        for row in hops.select(
-            "cluster", "epoch", "from_attachment", "to_attachment", "hops", "cross_rail_hops"
-        ).iter_rows()
-    }
-    found = pl.DataFrame(
-        [_hops(distances, *row) for row in cases.select(same).iter_rows()], dict.fromkeys(HOPS, pl.Int32), orient="row"
-    )
-    found = cases.select(ALLOCATION, "layout", "dimension").hstack(found).explode(ALLOCATION)
+    """Add `tier` and both hop counts. `hops` has the attachments `one` and `other` as `parts` numbers them."""
+    found = np.full((2, len(judged)), NO_PATH, np.int32)
+    is_attached = ~pl.col(ALLOCATION).is_in(parts.filter(pl.col("attachment").is_null())[ALLOCATION].implode())
+    parts = parts.select(ALLOCATION, "count", "size", "label", pl.col("attachment").fill_null(0))
+    for (scope,), pairs in hops.group_by("scope"):
+        one, other = pairs["one"].to_numpy(), pairs["other"].to_numpy()
+        side = max(one.max(), other.max(), parts["attachment"].to_numpy().max()) + 1
+        distances = np.full((2, side, side), NO_PATH, np.int16)
+        distances[:, one, other] = pairs.select("hops", "cross_rail_hops").fill_null(NO_PATH).to_numpy().T
+        chosen = (pl.col("verdict") == "crossed") & (pl.col("scope") == scope) & is_attached
+        for values, rows, batch in ranks.batches(judged, parts, chosen, "layout", "dimension"):
+            axes = crossing.readings(values["layout"], batch.world)[0][0][values["dimension"]]
+            found[:, rows] = _hops(batch, axes, distances)
     count, is_contained = pl.col("hops"), pl.col("verdict") == "contained"
-    return (
-        judged.join(found, on=[ALLOCATION, "layout", "dimension"], how="left")
-        .join(shapes.select(ALLOCATION, "rank_domains"), on=ALLOCATION, how="left")
-        .with_columns(
-            *(pl.when(is_contained).then(0).otherwise(name).alias(name) for name in HOPS),
-            rank_domains=pl.when(is_crossed & pl.col("dimension").is_in(["tp", "ep", "etp"])).then("rank_domains"),
-        )
-        .with_columns(
-            tier=pl.when(is_contained)
-            .then(pl.lit("domain"))
-            .when(count <= 1)
-            .then(pl.lit("leaf"))
-            .when(count <= 3)
-            .then(pl.lit("spine"))
-            .when(count > 3)
-            .then(pl.lit("core"))
-        )
+    return judged.with_columns(
+        pl.when(is_contained).then(0).otherwise(pl.Series(row).replace(NO_PATH, None)).alias(name)
+        for name, row in zip(HOPS, found, strict=True)
+    ).with_columns(
+        tier=pl.when(is_contained)
+        .then(pl.lit("domain"))
+        .when(count <= 1)
+        .then(pl.lit("leaf"))
+        .when(count <= 3)
+        .then(pl.lit("spine"))
+        .when(count > 3)
+        .then(pl.lit("core"))
     )
 
 
-def _hops(distances: dict[tuple[Any, ...], tuple[Any, ...]], *case: Any) -> tuple[int | None, int | None]:
-    """The longest path between two ranks of one group that share no domain."""
-    cluster, epoch, plane, world, sizes, labels, attachments, layout, dimension = case
-    axes = crossing.readings(layout, world)[0][0][dimension]
-    part = crossing.part_of_rank(pl.Series([sizes]), plane)
-    names, attachment = np.unique(attachments, return_inverse=True)
-    groups = crossing.by_group(np.arange(world), axes)
-    label = np.asarray(labels)[part[groups]]
-    groups = groups[(label != label[:, :1]).any(1)]
-    # Groups on the same switches are as far apart, so each set of switches is looked at once.
-    present = np.zeros((len(groups), len(names)), bool)
-    present[np.arange(len(groups))[:, None], attachment[part[groups]]] = True
-    first, second = np.nonzero(present.T.astype(np.float32) @ present.astype(np.float32))
-    pairs = [
-        distances.get((cluster, epoch, names[a], names[b]), (None, None)) for a, b in zip(first, second, strict=True)
-    ]
+def _hops(batch: ranks.Ranks, axes: Axes, distances: Array) -> Array:
+    """For each allocation, the longest path between two ranks of one crossed group: with PXN, and without."""
+    domains = batch.grouped(batch.domains, axes)
+    is_crossed = (domains != domains[0]).any(0)
+    # Each group's distinct attachments come first, so that pairs are few however wide it is.
+    attached = np.sort(batch.grouped(batch.by_node("attachment"), axes), axis=0)
+    place = np.cumsum(np.diff(attached, axis=0, prepend=attached[:1]) != 0, axis=0)
+    distinct = attached[:1].repeat(place.max() + 1, axis=0)
+    np.put_along_axis(distinct, place, attached, axis=0)
+    longest = np.max([distances[:, row, distinct].max(1) for row in distinct], axis=0)
+    same, cross = (longest * is_crossed).max(2)
     # A GPU's rail is its place in its node. PXN moves traffic onto the right rail before it leaves the node.
-    rail = np.empty(world, np.int64)
-    rail[np.argsort(part, kind="stable")] = np.arange(world) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    has_one_rail = (rail[groups] == rail[groups[:, :1]]).all()
-    if not pairs or any(None in pair for pair in pairs):
-        return None, None
-    same, cross = np.max(np.array(pairs), axis=0).tolist()
-    return same, same if has_one_rail else cross
+    rails = batch.grouped(None, axes)
+    has_one_rail = ((rails == rails[0]).all(0) | ~is_crossed).all(1) & (len(rails) == group_size(axes))
+    return np.where(np.maximum(same, cross) < NO_PATH, [same, np.where(has_one_rail, same, cross)], NO_PATH)

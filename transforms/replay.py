@@ -9,7 +9,7 @@ import numpy as np
 
 from hbdscope.transforms import communication, layouts
 from hbdscope.transforms.communication import AUDITED, Shape
-from hbdscope.transforms.crossing import crossed_groups
+from hbdscope.transforms.ranks import by_group
 
 
 class Workload(NamedTuple):
@@ -97,8 +97,8 @@ def packing(launched: tuple[tuple[str, int], ...], domain_gpus: int) -> tuple[in
         if lcm(run, length) <= domain_gpus:
             run = lcm(run, length)
     usable = domain_gpus - domain_gpus % run
-    placed = ((np.arange(ranks)[None] // usable, axes) for axes, ranks in audited)
-    return usable, not any(crossed_groups(domains, domains, axes)[0] for domains, axes in placed)
+    placed = (by_group(np.arange(ranks)[None] // usable, axes) for axes, ranks in audited)
+    return usable, all((domains == domains[0]).all() for domains in placed)
 
 
 def _gain(text: str, ranks: int, crossed: list[str], work: Workload, usable: int, shape: Shape) -> list[float]:

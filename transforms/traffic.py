@@ -13,8 +13,9 @@ import polars as pl
 from hbdscope.schemas import TABLES
 from hbdscope.schemas.frames import TIME, conform, empty
 from hbdscope.transforms import Tables, occupancy
+from hbdscope.transforms.arrays import Array, ranges, runs
 from hbdscope.transforms.counter_sources import PORT
-from hbdscope.transforms.intervals import CHUNK_SAMPLES, HOUR, Array, Intervals, ranges, runs
+from hbdscope.transforms.intervals import CHUNK_SAMPLES, HOUR, Intervals
 from hbdscope.transforms.occupancy import NODE
 
 OUTPUTS = ("port_hours", "job_ports", "job_traffic", "traffic_days")

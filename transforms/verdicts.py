@@ -14,8 +14,8 @@ class Facts(NamedTuple):
     """An allocation, reduced to what the reasoning needs."""
 
     job_gpus: int
-    # Distinct domains, counting each node of unknown domain as one.
-    labels: int
+    # It has several domains, counting each node of unknown domain as one.
+    is_spread: bool
     # Greatest common divisors of the job's GPU counts by node, and by domain.
     node_gcd: int
     domain_gcd: int
@@ -53,7 +53,7 @@ def verdict(layout: Layout, dimension: str, axes: Axes, facts: Facts, surely: in
     if possibly and not surely:
         reason = "its nodes' domains are not known; ingest the topology or set `domain`"
         return Verdict(size, groups, None, "unknown", False, reason=reason)
-    if facts.plane == ARBITRARY and size > 1 and facts.labels > 1:
+    if facts.plane == ARBITRARY and size > 1 and facts.is_spread:
         is_forced = size > facts.most_in_domain or (facts.is_split_known and facts.domain_gcd % size)
         if facts.has_unknown or not is_forced:
             return Verdict(size, groups, None, "unknown", False, reason="srun dealt its ranks in no recorded way")
@@ -76,9 +76,9 @@ def _doubt(axes: Axes, facts: Facts, is_crossed: bool) -> str | None:
         return "NVLink inside the node is assumed; state the domain to confirm it"
     if is_crossed and group_size(axes) > facts.most_in_domain and not facts.has_unknown:
         return None
-    if not facts.is_split_known and (facts.labels > 1 or facts.is_one_node_each):
+    if not facts.is_split_known and (facts.is_spread or facts.is_one_node_each):
         return "the split of its GPUs between nodes is assumed"
-    if facts.is_order_known or facts.labels == 1:
+    if facts.is_order_known or not facts.is_spread:
         return None
     tied = _tied_gpus(axes, facts)
     if facts.is_uniform and facts.is_one_node_each and not (is_crossed and facts.has_unknown):

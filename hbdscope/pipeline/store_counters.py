@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from hbdscope.lake.draft import COUNTERS, Draft
 from hbdscope.schemas.frames import TIME
-from hbdscope.transforms.intervals import CHUNK_SAMPLES, DAY, SERIES, runs
+from hbdscope.transforms.arrays import runs
+from hbdscope.transforms.intervals import CHUNK_SAMPLES, DAY, SERIES
 
 # A sample's sort key is its series' number, then the millisecond of the day in this many bits.
 TIME_BITS = 27

@@ -1,0 +1,25 @@
+"""Index arithmetic on things that lie end to end."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def starts(counts: Array) -> Array:
+    return np.asarray(counts.cumsum(dtype=np.int64) - counts)
+
+
+def runs(counts: Array, size: int) -> list[slice]:
+    """Consecutive runs of about `size` in total."""
+    firsts = np.flatnonzero(np.diff(starts(counts) // size, prepend=-1)).tolist()
+    return [slice(*ends) for ends in pairwise([*firsts, len(counts)])]
+
+
+def ranges(firsts: Array, counts: Array) -> tuple[Array, Array]:
+    """Each number in each range, after the index of its range."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) + (firsts - starts(counts))[owners]
