@@ -26,6 +26,7 @@ def schema(table: str) -> pl.Schema:
     return pl.Schema({name: TYPES[COLUMNS[name].type] for name in TABLES[table].columns})
 
 
+@cache
 def empty(table: str) -> pl.DataFrame:
     return pl.DataFrame(schema=schema(table))
 
@@ -33,11 +34,14 @@ def empty(table: str) -> pl.DataFrame:
 def conform(rows: Frame, table: str) -> Frame:
     """Exactly the table's columns and types. Columns that `rows` lacks are unknown."""
     given = rows.collect_schema()
-    missing = (pl.lit(None).alias(name) for name in schema(table) if name not in given)
-    return rows.with_columns(missing).select(pl.col(name).cast(type) for name, type in schema(table).items())
+    if given == schema(table):
+        return rows
+    missing = (pl.lit(None, type).alias(name) for name, type in schema(table).items() if name not in given)
+    casts = (pl.col(name).cast(type) for name, type in schema(table).items() if given.get(name, type) != type)
+    return rows.with_columns(*missing, *casts).select(TABLES[table].columns)
 
 
 def partition_start(table: str) -> pl.Expr:
-    """First day of the partition in which each row of a stored table belongs."""
+    """First day of the period in which each row of a stored table belongs."""
     day = pl.coalesce(TABLES[table].time).dt.date()
     return day.dt.month_start() if TABLES[table].period == "month" else day

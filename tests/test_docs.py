@@ -95,7 +95,7 @@ def test_a_notebook_runs_and_draws(demo, path, monkeypatch):
 
 
 LAYERS = [
-    {"errors", "settings_file", "limits"},
+    {"errors", "settings_file", "limits", "parallel"},
     {"schemas"},
     {"transforms"},
     {"lake", "sources", "evidence", "reports", "charts", "settings", "simulator"},

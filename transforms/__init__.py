@@ -1,6 +1,6 @@
 """Computation without I/O. A model is the .sql file of its name, or a function whose parameters name its inputs.
 
-`X_part` is the partition of table X that is being built; in SQL, the variables part_start and part_end bound it.
+`X_part` is the partition of table X that is being built; in SQL, the variable part_start is its first moment.
 A .csv file here is a table too, and a function may ask for `settings`. Each file in macros/ joins the catalog.
 """
 
@@ -51,6 +51,7 @@ def mentions(name: str) -> list[str]:
     return sorted({*re.findall(r"\b(?:from|join)\s+(\w+)", code), *called} - own)
 
 
+@cache
 def inputs(name: str) -> set[str]:
     return {mention.removesuffix(PART) for mention in mentions(name)} & {*TABLES, *MACROS}
 

@@ -4,9 +4,16 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+
+def factorized(text: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The distinct values, and each value's place among them."""
+    distinct = text.unique().drop_nulls()
+    return distinct, text.cast(pl.Enum(distinct)).to_physical()
 
 
 def starts(counts: Array) -> Array:

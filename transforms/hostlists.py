@@ -1,8 +1,9 @@
 """Slurm hostlists such as gpu[01-04,07], expanded in Slurm's order, many at a time."""
 
+import numpy as np
 import polars as pl
 
-from hbdscope.transforms.arrays import ranges
+from hbdscope.transforms.arrays import factorized, ranges, starts
 
 MAX_HOSTS = 65_536
 MAX_BRACKETS = 8
@@ -42,28 +43,27 @@ def numbered(lists: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
 
     Only hosts that no other range covers are spelt out, so a long list costs little more than a short one.
     """
-    distinct = lists.drop_nulls().unique()
-    low, high, count = pl.col("low"), pl.col("high"), pl.col("count")
+    distinct, text = factorized(lists)
     spans = _spans(distinct).with_row_index("pattern").with_columns(pl.col("pattern").first().over(_PATTERN))
-    covering = spans.unique(["pattern", "low", "high"]).sort("pattern", "low")
-    fresh = pl.max_horizontal(low, high.cum_max().shift().over("pattern") + 1)
-    covering = covering.with_columns(fresh=fresh).with_columns(count=(high - pl.col("fresh") + 1).clip(0))
-    covering = covering.with_columns(first=count.cum_sum() - count + low - pl.col("fresh"))
-    names = _spelt(covering.filter(count > 0).with_columns(low="fresh"))["node"]
-    spans = (
-        lists.to_frame("node_list")
-        .with_row_index("list")
-        .join(distinct.to_frame("node_list").with_row_index("text"), on="node_list", maintain_order="left")
-        .join(spans.select("text", "pattern", low, high), on="text", maintain_order="left_right")
-        .join(covering.select("pattern", low, high, "first"), on=["pattern", "low", "high"], maintain_order="left")
-        .with_columns(count=high - low + 1)
-    )
-    before = count.cum_sum() - count
-    start = pl.when(pl.col("list").ne_missing(pl.col("list").shift())).then(before).forward_fill()
-    span, host = ranges(spans["first"].to_numpy(), spans["count"].to_numpy())
-    hosts = spans.select("list", start=start.cast(pl.Int32))[span]
-    position = pl.int_range(pl.len(), dtype=pl.Int32) - pl.col("start")
-    return hosts.select("list", position=position, host=pl.Series(host).cast(pl.UInt32)), names
+    pattern, low, high = (spans[name].to_numpy() for name in ("pattern", "low", "high"))
+    # Complex numbers compare by their real part first, and hold 15 digits exactly.
+    order = np.argsort(pattern + 1j * low)
+    covered = np.r_[-1, np.maximum.accumulate((pattern + 1j * high)[order])][:-1]
+    fresh = np.maximum(low[order], np.where(covered.real == pattern[order], covered.imag.astype(np.int64) + 1, 0))
+    new = np.maximum(high[order] - fresh + 1, 0)
+    names = _spelt(spans[order[new > 0]].with_columns(low=fresh[new > 0]))["node"]
+    first, counts = np.empty_like(low), high - low + 1
+    first[order] = starts(new) + low[order] - fresh
+
+    lengths = np.bincount(spans["text"].to_numpy(), counts, len(distinct)).astype(np.int64)
+    given = text.drop_nulls().to_numpy()
+    row, place = ranges(starts(lengths)[given], lengths[given])
+    hosts = {
+        "list": text.is_not_null().arg_true().to_numpy()[row],
+        "position": (place - starts(lengths)[given][row]).astype(np.int32),
+        "host": ranges(first, counts)[1].astype(np.uint32)[place],
+    }
+    return pl.DataFrame(hosts), names
 
 
 def _spans(lists: pl.Series) -> pl.DataFrame:

@@ -5,7 +5,7 @@ with attempts as (
     from jobs
     where held_from is not null
         and held_to >= getvariable('part_start') - interval 1 hour
-        and held_from < getvariable('part_end')
+        and held_from <= (select max(start_at) from raw_steps_part)
 ),
 
 -- A step belongs to the attempt with its id that started last before it.

@@ -56,6 +56,9 @@ attempts as (
 timed as (
     select
         merged.*,
+        cluster_key,
+        coalesce(job_id_raw, job_id) as id,
+        coalesce(submit_at, start_at) as made_at,
         coalesce(attempts.attempt, 1) as attempt,
         if(has_run, coalesce(start_at, submit_at), null) as held_from,
         if(
@@ -71,7 +74,7 @@ timed as (
         case when not has_run then 0 when gpus_unknown_reason is null then gpus end as held_gpus,
         if(has_run, nodes, 0) as held_nodes
     from merged
-    join clusters using (cluster)
+    join (select *, (md5_number_lower(cluster) >> 1)::bigint as cluster_key from clusters) using (cluster)
     left join attempts
         on attempts.cluster = merged.cluster
         and attempts.id = coalesce(merged.job_id_raw, merged.job_id)
@@ -86,9 +89,11 @@ heterogeneous as (
 )
 
 select
-    (md5_number_lower(
-        concat_ws('/', timed.cluster, coalesce(job_id_raw, job_id), epoch_ms(coalesce(submit_at, start_at)))
-    ) >> 1)::bigint as record_id,
+    -- Rollups of expired counters hold these keys, so the rule must not change. Keys near in time are near in value.
+    xor(cluster_key, case
+        when try_cast(id as integer)::varchar = id and id >= '0' then epoch(made_at)::bigint * (1::bigint << 31) + id::integer
+        else (md5_number_lower(id || '/' || epoch_ms(made_at)) >> 1)::bigint
+    end) as record_id,
     timed.cluster,
     coalesce(job_id, job_id_raw) as job_id,
     timed.attempt,

@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from datetime import date, timedelta
+from graphlib import TopologicalSorter
+from threading import Lock
 
 import msgspec
 import polars as pl
@@ -22,7 +24,7 @@ from hbdscope.transforms import merging
 
 # Fewer partitions than this are built sooner here than sent to Dask.
 SCALE_OUT_PARTITIONS = 4
-SENT_AT_ONCE = 32
+SENT_AT_ONCE, MODELS_AT_ONCE = 32, 8
 
 
 def build(draft: Draft, only: Sequence[str] = ()) -> None:
@@ -43,10 +45,7 @@ def build(draft: Draft, only: Sequence[str] = ()) -> None:
     given = {path.stem: pl.read_csv(path.read_bytes()) for path in transforms.FOLDER.glob("*.csv")}
     models = Models(Folder(draft.path), draft.settings, given | {"cluster_settings": clusters})
     with models.db:
-        runner = Runner(draft, models)
-        for number, name in enumerate(order):
-            progress.report("Building models", number / len(order))
-            runner.refresh(name)
+        Runner(draft, models).run(order)
     draft.changed = {}
 
 
@@ -54,8 +53,31 @@ class Runner:
     def __init__(self, draft: Draft, models: Models) -> None:
         self.draft, self.models = draft, models
         self.called: set[str] = set()
-        # Jobs are kept by submit month, but matter to a day of counters only if they changed on or before that day.
+        # Jobs are kept by submit time, but matter to a day of counters only if they changed on or before that day.
         self.jobs_differ_from = date.max
+        self.local, self.remote = ThreadPoolExecutor(limits().threads), ThreadPoolExecutor(SENT_AT_ONCE)
+        self.starting = Lock()
+
+    def run(self, order: list[str]) -> None:
+        """Each model starts once those that it reads are done, so that small ones fill the gaps between large ones."""
+        functions = {name: TABLES[name].function for name in order if name in TABLES and TABLES[name].function}
+        first = {function: name for name, function in reversed(functions.items())}
+        # A function's other tables wait for the one that calls it.
+        sorter = TopologicalSorter(
+            {name: transforms.inputs(name) | ({first.get(functions.get(name), name)} - {name}) for name in order}
+        )
+        sorter.prepare()
+        running: dict[Future[None], str] = {}
+        with ThreadPoolExecutor(MODELS_AT_ONCE) as steps, self.local, self.remote:
+            try:
+                for number in range(len(order)):
+                    progress.report("Building models", number / len(order))
+                    running |= {steps.submit(self.refresh, name): name for name in sorter.get_ready()}
+                    (done := next(as_completed(running))).result()
+                    sorter.done(running.pop(done))
+            finally:
+                for pool in (self.local, self.remote, steps):
+                    pool.shutdown(wait=False, cancel_futures=True)
 
     def refresh(self, name: str) -> None:
         draft, table = self.draft, TABLES.get(name)
@@ -69,15 +91,16 @@ class Runner:
             return
         self.called.add(table.function or name)
         if not table.follows:
-            for output, rows in self.models.compute(table, WHOLE).items():
+            for output, rows in self.local.submit(self.models.compute, table, WHOLE).result().items():
                 draft.update(output, rows)
             return
         if TABLES[table.follows].period == "month":
-            since = since.replace(day=1)
+            since = draft.holding(table.follows, since)
 
         partitions = draft.partitions(table.follows)
         stale = [partition for partition in partitions if partition >= since]
-        remote = draft.workers() if len(stale) >= SCALE_OUT_PARTITIONS else None
+        with self.starting:
+            remote = draft.workers() if len(stale) >= SCALE_OUT_PARTITIONS else None
 
         def rebuild(partition: date) -> list[str]:
             if remote:  # a copy, which has no open database and no passwords
@@ -90,8 +113,9 @@ class Runner:
             return list(outputs)
 
         before = self._occupancy(since) if name == "jobs" and draft.partitions(COUNTERS) else None
-        with ThreadPoolExecutor(SENT_AT_ONCE if remote else limits().threads) as pool:
-            built = {output for outputs in pool.map(rebuild, stale) for output in outputs}
+        built = {
+            output for outputs in (self.remote if remote else self.local).map(rebuild, stale) for output in outputs
+        }
         for output in built:
             for vanished in set(draft.partitions(output)) - set(partitions):
                 if not draft.has_expired(table, vanished):
@@ -102,9 +126,9 @@ class Runner:
             self.jobs_differ_from = merging.first_difference(before, self._occupancy(since))
 
     def _occupancy(self, since: date) -> pl.DataFrame:
-        months = [month for month in self.draft.partitions("jobs") if month >= since] or [WHOLE]
+        starts = [start for start in self.draft.partitions("jobs") if start >= since] or [WHOLE]
         has_counters = pl.col("held_to").dt.date() >= self.draft.partitions(COUNTERS)[0] - timedelta(days=1)
-        jobs = pl.concat(self.draft.scan("jobs", month) for month in months)
+        jobs = pl.concat(self.draft.scan("jobs", start) for start in starts)
         return jobs.filter(has_counters).select(merging.OCCUPANCY).collect()
 
 

@@ -12,7 +12,7 @@ from hbdscope import schemas, transforms
 from hbdscope.errors import Problem
 from hbdscope.lake.folder import Folder
 from hbdscope.lake.snapshot import CATALOG, database, quoted
-from hbdscope.schemas import TABLES, Table
+from hbdscope.schemas import Table
 from hbdscope.schemas.settings import Settings
 from hbdscope.transforms import PART, Tables
 
@@ -45,20 +45,19 @@ class Models:
         if table.function:
             return transforms.function(table.function)(*(self._argument(name, partition) for name in names))
         with self.db.cursor() as cursor:
-            cursor.execute("set TimeZone = 'UTC'; use lake")
+            cursor.execute(f"set TimeZone = 'UTC'; use lake; set variable part_start = timestamptz '{partition}'")
             for name in self.given.keys() & names:
                 cursor.register(name, self.given[name].to_arrow())
-            for whole in (name.removesuffix(PART) for name in names if name.endswith(PART)):
-                files = self.folder.files(whole)
-                rows = f"read_parquet({quoted(files[partition])})" if partition in files else f"{whole} limit 0"
-                cursor.execute(f"create temp view {whole}{PART} as from {rows}")
-            if table.follows:
-                start, period = f"timestamptz '{partition}'", TABLES[table.follows].period
-                cursor.execute(
-                    f"set variable part_start = {start}; set variable part_end = {start} + interval 1 {period}"
-                )
-            query = f"select {', '.join(table.columns)} from (\n{transforms.sql(table.name)}\n)"
-            return {table.name: cursor.sql(query).pl()}
+            parts = [self._part(name.removesuffix(PART), partition) for name in names if name.endswith(PART)]
+            parts.append(f"model as (\n{transforms.sql(table.name)}\n)")
+            return {
+                table.name: cursor.sql(f"with {', '.join(parts)} select {', '.join(table.columns)} from model").pl()
+            }
+
+    def _part(self, table: str, partition: date) -> str:
+        file = self.folder.files(table).get(partition)
+        rows = f"read_parquet({quoted(file)})" if file else f"{table} limit 0"
+        return f"{table}{PART} as not materialized (from {rows})"
 
     def _argument(self, name: str, partition: date) -> object:
         if name == "settings":

@@ -1,8 +1,10 @@
 """Upserts: what the readers found joins the stored tables, one partition at a time."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from itertools import accumulate
 from pathlib import Path
 
 import polars as pl
@@ -16,6 +18,10 @@ from hbdscope.schemas.frames import conform, empty, partition_start
 from hbdscope.transforms import identity, merging
 
 ROWS_IN_MEMORY = 2_000_000
+# A busy month is cut between days, so that a small update and the memory of a build stay small. A node costs less than
+# a record, but a job may have thousands.
+PARTITION_ROWS, NODES_PER_ROW = 150_000, 16
+STORED = pl.lit(-1, pl.Int32)
 # How far apart the Submit in one export and the Start in another are still matched.
 LONGEST_WAIT = timedelta(days=60)
 
@@ -45,12 +51,7 @@ class Staging:
             rows = packed(rows)
         if "cluster" in rows:
             self.clusters.setdefault(source, set()).update(rows["cluster"].unique())
-        parts = (
-            rows.group_by(partition_start(table).alias("partition_start"))
-            if TABLES[table].period
-            else [((WHOLE,), rows)]
-        )
-        for (partition,), part in parts:
+        for partition, part in _by_period(table, rows):
             self.rows += int(part["samples"].sum()) if table == COUNTERS else len(part)
             piece = Piece(source, table, partition, part.lazy())
             if self.rows > ROWS_IN_MEMORY:
@@ -99,28 +100,63 @@ def store(draft: Draft, staging: Staging, names: list[str]) -> dict[int, str]:
         source=partition_start("raw_jobs"),
         target=pl.coalesce("new_submit_at", "start_at").dt.date().dt.month_start(),
     ).unique()
-    old_jobs = {month: draft.scan("raw_jobs", month).collect().lazy() for month in moves["source"].unique()}
-
-    def merge(table: str, partition: date) -> None:
-        if table == COUNTERS:
-            return store_day(draft, partition, [piece.rows for piece in staging.select(table, partition)])
-        sources = {partition, *moves.filter(target=partition)["source"]} if table == "raw_jobs" else {partition}
-        old = [old_jobs[p] if table == "raw_jobs" and p in old_jobs else draft.scan(table, p) for p in sources]
-        rows = pl.concat(
-            [
-                *(part.with_columns(input=pl.lit(-1, pl.Int32)) for part in old),
-                *(staging.scan(table, p) for p in sources),
-            ]
+    old_jobs = {
+        month: pl.concat(
+            draft.scan("raw_jobs", start) for start in draft.within("raw_jobs", month) or [month]
         ).collect()
-        if table == "raw_jobs" and len(corrections):
-            rows = identity.corrected(rows, corrections).filter(partition_start(table) == partition)
-        draft.update(table, merging.merge(table, rows), partition)
+        for month in moves["source"].unique()
+    }
+
+    def merge(table: str, period: date) -> None:
+        if table == COUNTERS:
+            return store_day(draft, period, [piece.rows for piece in staging.select(table, period)])
+        sources = {period, *moves.filter(target=period)["source"]} if table == "raw_jobs" else {period}
+        new = pl.concat(staging.scan(table, source) for source in sources).collect()
+        start, is_moving = period, table == "raw_jobs" and period in old_jobs.keys() | set(moves["target"])
+        if TABLES[table].period and not is_moving:
+            start = draft.holding(table, new.select(pl.coalesce(TABLES[table].time).min().dt.date()).item())
+        replaced = [partition for partition in draft.within(table, period) if partition >= start]
+        old = [old_jobs[source].lazy() for source in sources & old_jobs.keys() if is_moving]
+        old += [draft.scan(table, partition) for partition in replaced if not (is_moving and period in old_jobs)]
+        rows = pl.concat([*(part.with_columns(input=STORED) for part in old), new.lazy()]).collect()
+        if is_moving:
+            rows = identity.corrected(rows, corrections).filter(partition_start(table) == period)
+        parts = dict.fromkeys(replaced, empty(table)) | _cut(table, merging.merge(table, rows), start)
+        for partition, part in parts.items():
+            draft.update(table, part, partition)
 
     work = {(piece.table, piece.partition) for piece in staging.pieces}
     work |= {("raw_jobs", month) for month in (*moves["source"], *moves["target"])}
     with ThreadPoolExecutor(limits().threads) as pool:
         list(pool.map(lambda task: merge(*task), sorted(work)))
     return refusals
+
+
+def _by_period(table: str, rows: pl.DataFrame) -> Iterator[tuple[date, pl.DataFrame]]:
+    if not TABLES[table].period:
+        yield WHOLE, rows
+        return
+    starts = rows.select(partition_start(table)).to_series()
+    if not starts.is_sorted():
+        rows, starts = rows[starts.arg_sort()], starts.sort()
+    for length, start in starts.rle().struct.unnest().iter_rows():
+        yield start, rows.head(length)
+        rows = rows.slice(length)
+
+
+def _cut(table: str, rows: pl.DataFrame, start: date) -> dict[date, pl.DataFrame]:
+    """Rows in time order, by partition. Each cut follows from the rows before it, whatever order they came in."""
+    if not TABLES[table].period:
+        return {start: rows}
+    day = pl.coalesce(TABLES[table].time).dt.date().alias("day")
+    days = rows.group_by(day).agg(pl.len(), pl.col("nodes").cast(pl.Int64).sum()).sort("day")
+    lengths, load = {start: 0}, 0
+    for first, length, nodes in days.iter_rows():
+        if load >= PARTITION_ROWS:
+            start, load = first, 0
+        lengths[start], load = lengths.get(start, 0) + length, load + length + nodes // NODES_PER_ROW
+    ends = accumulate(lengths.values())
+    return {start: rows[end - length : end] for (start, length), end in zip(lengths.items(), ends, strict=True)}
 
 
 def _job_keys(draft: Draft, staging: Staging) -> pl.DataFrame:
@@ -131,8 +167,9 @@ def _job_keys(draft: Draft, staging: Staging) -> pl.DataFrame:
         return new.clear().collect()
     made, started = pl.coalesce("submit_at", "start_at"), pl.coalesce("start_at", "submit_at")
     first, last = new.select(first=made.min() - LONGEST_WAIT, last=started.max() + LONGEST_WAIT).collect().row(0)
-    months = (month for month in draft.partitions("raw_jobs") if first.date().replace(day=1) <= month <= last.date())
-    stored = (draft.scan("raw_jobs", month).with_columns(input=pl.lit(-1, pl.Int32)) for month in months)
+    first = draft.holding("raw_jobs", first.date())
+    near = (start for start in draft.partitions("raw_jobs") if first <= start <= last.date())
+    stored = (draft.scan("raw_jobs", start).with_columns(input=STORED) for start in near)
     keys = pl.concat([*(part.select(identity.COLUMNS) for part in stored), new])
     # Only ids that occur twice, once of them new, can match; unless an export has only JobIDRaw.
     ids = [pl.col("job_id").hash().alias("name"), pl.coalesce("job_id_raw", "job_id").hash().alias("number")]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from hbdscope.errors import Problem
 from hbdscope.sources.file import EXPORT_AGAIN
@@ -62,6 +63,7 @@ SHAPES = {
 }
 
 
+@lru_cache(4096)
 def plain(name: str) -> str:
     """A name without case, spacing, punctuation or a sacct width."""
     return re.sub(r"%-?\d+\s*$|[\W_]", "", name.lower())

@@ -43,7 +43,7 @@ class Table(Samples):
             for name, metric in wide.items()
             if self.is_known(metric)
         ]
-        self.unknown.update({metric: len(where) for metric in wide.values() if not self.is_known(metric)})
+        self.skip({metric: len(where) for metric in wide.values() if not self.is_known(metric)})
         if not wide:
             metric = each_distinct(rows.text("metric"), lambda cells: cells.select(name=CELL.str.to_lowercase()))
             reading, delta = (self._amount(rows, name, metric["name"]) for name in ("value", "delta"))

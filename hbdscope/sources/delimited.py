@@ -1,7 +1,6 @@
 """Cells from delimited text. Lines with the right number of delimiters take a vectorised path."""
 
-from collections.abc import Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from itertools import chain, pairwise
 
 import numpy as np
@@ -13,23 +12,14 @@ from hbdscope.sources import columns
 from hbdscope.sources.file import CHUNK_BYTES, MAX_RECORD_BYTES, Batch, File, rejects
 from hbdscope.sources.header import Header
 from hbdscope.sources.repair import MAX_RECORD_LINES, Repairer
+from hbdscope.sources.rows import Rows
 
 MAX_CHUNK_LINES = 400_000
 UNIT_SEPARATOR = b"\x1f"
 
 
-def read(file: File, header: Header) -> Iterator[pl.DataFrame | Batch]:
-    """Frames of cells with their `line`, and batches of the lines that could not be split."""
-    parts = _parts(file, header)
-    # The next chunk is split while the caller types this one.
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, parts, None)
-        while (part := coming.result()) is not None:
-            coming = pool.submit(next, parts, None)
-            yield part
-
-
-def _parts(file: File, header: Header) -> Iterator[pl.DataFrame | Batch]:
+def read(file: File, header: Header) -> Iterator[Iterator[Rows | Batch]]:
+    """For each chunk, its rows and a batch of the lines that could not be split. Any thread may work through one."""
     delimiter = header.delimiter.encode()
     repairer = Repairer(header.names, header.delimiter if len(delimiter) == 1 else UNIT_SEPARATOR.decode())
     # A header of our own fixes the width, whatever the first line holds.
@@ -41,7 +31,12 @@ def _parts(file: File, header: Header) -> Iterator[pl.DataFrame | Batch]:
         # The last record may go on in the next chunk.
         cut = len(chunk) if following is None else _last_record(chunk, repairer)
         text, rest = b"".join([own_header, rest, memoryview(chunk)[:cut]]), chunk[cut:]
-        line += yield from _split(text, line + 1, repairer)
+        yield _split(text, line + 1, repairer, file)
+        line += _lines(text) - 1
+
+
+def _lines(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
 
 
 def whole_lines(file: File, skip: int) -> Iterator[bytes]:
@@ -58,7 +53,7 @@ def whole_lines(file: File, skip: int) -> Iterator[bytes]:
         if skip and text:
             text, skip = b"".join(text.split(b"\n", skip)[skip:]), 0
         # Memory goes by lines, not bytes, so a chunk of very short ones is cut smaller.
-        step = len(text) * MAX_CHUNK_LINES // (int(np.count_nonzero(np.frombuffer(text, np.uint8) == 10)) + 1) + 1
+        step = len(text) * MAX_CHUNK_LINES // (_lines(text) + 1) + 1
         start = 0
         while start < len(text):
             end = text.find(b"\n", start + step) + 1 or len(text)
@@ -91,14 +86,26 @@ def _is_near_text(has_text: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return np.asarray(np.convolve(has_text, np.ones(8, np.int8))[: len(has_text)] > 0)
 
 
-def _split(text: bytes, first_line: int, repairer: Repairer) -> Generator[pl.DataFrame | Batch, None, int]:
+def _bits(is_set: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """64 bytes of text to a word, with room after the last."""
+    packed = np.packbits(is_set, bitorder="little")
+    return np.pad(packed, (0, 8 - len(packed) % 8)).view("<u8")
+
+
+def _split(text: bytes, first_line: int, repairer: Repairer, file: File) -> Iterator[Rows | Batch]:
     names, delimiter = repairer.names, repairer.delimiter
     octets = np.frombuffer(text, np.uint8)
-    ends = np.flatnonzero(octets == ord("\n"))
+    is_end = octets == ord("\n")
+    ends = np.flatnonzero(is_end)
+    cuts = _bits(octets == ord(delimiter))
+    word, bit = ends // 64, (ends % 64).astype(np.uint64)
+    counts = np.diff(np.bitwise_count(cuts).cumsum()[word] - np.bitwise_count(cuts[word] >> bit))
     starts, ends = ends[:-1] + 1, ends[1:]
     if not (ends > starts).any():
-        return len(ends)
-    counts = np.add.reduceat((octets == ord(delimiter)).view(np.uint8), starts, dtype=np.uint32)
+        return
+    edges = cuts | _bits(is_end)
+    beside_edges = edges << 1 | edges >> 1 | np.roll(edges, 1) >> 63 | np.roll(edges, -1) << 63
+    is_trimmed = text.isascii() and not (_bits(octets <= ord(" ")) & ~edges & beside_edges).any()
     is_odd = counts != len(names) - 1
     if b'"' in text:
         quotes = np.flatnonzero(octets == ord('"'))
@@ -125,10 +132,13 @@ def _split(text: bytes, first_line: int, repairer: Repairer) -> Generator[pl.Dat
         records, unreadable = repairer.records(odd)
         cells = pl.concat([cells.filter(~is_odd), pl.DataFrame(records, cells.schema, orient="row")]).sort("line")
         yield rejects(unreadable)
+        is_trimmed = False
     # Spreadsheets leave empty rows, and joined exports repeat their header.
-    is_empty = pl.all_horizontal(pl.col(name).is_null() for name in kept)
-    is_header = pl.all_horizontal(pl.col(name).eq_missing(names[position]) for name, position in kept.items())
-    cells = cells.filter(~is_empty & ~is_header)
+    first, position = next(iter(kept.items()))
+    if cells[first].has_nulls() or (cells[first] == names[position]).any():
+        is_empty = pl.all_horizontal(pl.col(name).is_null() for name in kept)
+        is_header = pl.all_horizontal(pl.col(name).eq_missing(names[position]) for name, position in kept.items())
+        cells = cells.filter(~is_empty & ~is_header)
     # A tool that took the ids for numbers has written 101 as 101.0, and no export holds only steps numbered 0.
     for name in {"job_id", "job_id_raw"} & kept.keys():
         if (
@@ -137,5 +147,4 @@ def _split(text: bytes, first_line: int, repairer: Repairer) -> Generator[pl.Dat
             and not cells[name].str.contains(r"^\d+$|\.[^0]").any()
         ):
             cells = cells.with_columns(pl.col(name).str.strip_suffix(".0"))
-    yield cells
-    return len(ends)
+    yield Rows(cells, file, is_trimmed)

@@ -50,7 +50,7 @@ class Exporters(Samples):
             if name == "infiniband_switch_uplink_info":
                 cables.append((number, *self._place(labels), "switch", *_far_end(labels)))
             elif not self.is_known(metric):
-                self.unknown.update({} if re.fullmatch(INFO, name) else {name: count})
+                self.skip({} if re.fullmatch(INFO, name) else {name: count})
             elif not (name.startswith("node_network") and VIRTUAL.match(labels.get("device", ""))):
                 place = self._place(labels, self.is_of_gpu(metric))
                 rows.append((*place, metric, ",".join(labels[p] for p in PART_LABELS if p in labels), number))

@@ -9,13 +9,14 @@ from hbdscope.sources import columns
 from hbdscope.sources.delimited import whole_lines
 from hbdscope.sources.file import EXPORT_AGAIN, Batch, File, rejects
 from hbdscope.sources.header import Header
+from hbdscope.sources.rows import Rows
 
 BATCH_ROWS = 100_000
 # No total depends on these, so a cut value is only unknown.
 LABELS = {"job_name", "user_name", "account", "partition", "qos", "comment", "SubmitLine", "TRESUsageInTot"}
 
 
-def read(file: File, header: Header) -> Iterator[pl.DataFrame | Batch]:
+def read(file: File, header: Header) -> Iterator[list[Rows | Batch]]:
     spans = {name: header.spans[position] for name, position in columns.positions(header.names).items()}
     last_start = header.spans[-1][0]
     gaps = [end for _, end in header.spans[:-1]]
@@ -24,13 +25,13 @@ def read(file: File, header: Header) -> Iterator[pl.DataFrame | Batch]:
     for number, line in _joined(lines, header):
         line = line.ljust(last_start)
         if any(line[gap] != ord(" ") for gap in gaps):
-            yield rejects([(number, "its columns do not line up with the header. Export again with sacct -P")])
+            yield [rejects([(number, "its columns do not line up with the header. Export again with sacct -P")])]
         elif line.strip(b"- ") and line.split() != [name.encode() for name in header.names]:
             records.append((number, *(line[a:b].decode(errors="replace") for a, b in spans.values())))
         if len(records) == BATCH_ROWS:
-            yield _cells(records, spans, file)
+            yield [Rows(_cells(records, spans, file), file)]
             records = []
-    yield _cells(records, spans, file)
+    yield [Rows(_cells(records, spans, file), file)]
 
 
 def _joined(lines: Iterator[bytes], header: Header) -> Iterator[tuple[int, bytes]]:

@@ -25,8 +25,8 @@ def read(rows: Rows) -> Iterator[Batch]:
     if is_sacct:
         is_step = rows.text("job_id" if "job_id" in rows else "job_id_raw").str.contains(r"^\d[\d_+]*\.")
         if is_step.any():
-            yield from _steps(Rows(rows.cells.filter(is_step), rows.file))
-            rows = Rows(rows.cells.filter(~is_step.fill_null(False)), rows.file)
+            yield from _steps(rows.where(is_step))
+            rows = rows.where(~is_step.fill_null(False))
     records = _record(rows)
     if is_sacct:
         records = _as_slurm_means_it(records)
@@ -53,7 +53,7 @@ def _record(rows: Rows) -> pl.DataFrame:
         if "gpus" not in rows and "AllocTRES" in rows:
             rows.reject_cell(~ids.str.contains(r"^\d+(?:[_+]\d+|_\[.*)?(?:\.[\w+]+)?$"), name, "is not a Slurm job id")
     node_list = rows.value("node_list")
-    is_unassigned = node_list.str.to_lowercase() == "none assigned"
+    is_unassigned = node_list.str.contains("(?i)^none assigned$")
     node_list = node_list.set(is_unassigned.fill_null(False), None)
     state = each_distinct(rows.value("state"), lambda cells: cells.select(_state(CELL))).to_series()
     records = pl.DataFrame(
@@ -166,7 +166,7 @@ def _as_slurm_means_it(records: pl.DataFrame) -> pl.DataFrame:
 
 def _limit(rows: Rows) -> pl.Series:
     """Words such as UNLIMITED and Partition_Limit give no limit, and are no fault."""
-    if "time_limit_seconds" in rows:
+    if "time_limit_seconds" in rows or not ("TimelimitRaw" in rows or "Timelimit" in rows):
         return rows.seconds("time_limit_seconds")
     name, seconds = (
         ("TimelimitRaw", number(CELL) * 60) if "TimelimitRaw" in rows else ("Timelimit", times.duration(CELL))

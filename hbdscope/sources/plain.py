@@ -88,8 +88,8 @@ def links(rows: Rows, bare_gbps: float = 1) -> Iterator[Batch]:
         {
             **{name: rows.require(name, rows.text(name)) for name in ("from_device", "to_device")},
             **{name: rows.text(name) for name in ("from_port", "to_port")},
-            "gbps": rows.parse("gbps", speed, "a speed such as 400"),
-            "network": rows.parse("network", network, "scale_out, storage or front_end"),
+            "gbps": rows.parse("gbps", speed, pl.Float64, "a speed such as 400"),
+            "network": rows.parse("network", network, pl.String, "scale_out, storage or front_end"),
             "rail": rows.count("rail"),
             "valid_from": rows.moment("valid_from").fill_null(stated_at(rows.file)),
             "has_own_date": rows.value("valid_from").is_not_null(),
@@ -126,7 +126,7 @@ def link_claims(cables: pl.DataFrame, origin: str, claims: list[tuple[pl.Expr, p
 
 def node_events(rows: Rows) -> Iterator[Batch]:
     """`sacctmgr show event`, whose rows without a node are about the whole cluster."""
-    rows = Rows(rows.cells.filter(rows.text("node").is_not_null()), rows.file)
+    rows = rows.where(rows.text("node").is_not_null())
     events = pl.DataFrame(
         {
             "node": rows.text("node"),

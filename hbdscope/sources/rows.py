@@ -8,27 +8,33 @@ from hbdscope.errors import Problem
 from hbdscope.schemas.frames import TIME, conform
 from hbdscope.sources import times
 from hbdscope.sources.file import Batch, File
+from hbdscope.transforms.arrays import factorized
 
 NO_VALUE = ["", "Unknown", "UNKNOWN", "unknown", "None", "NONE", "none", "N/A", "n/a", "NA", "NULL", "null"]
 NO_VALUE += ["(null)", "NaN", "nan", "NaT", "#N/A", "-"]
 MAX_COUNT = 10_000_000
+Type = type[pl.DataType]
 CELL = pl.col("cell")
 
 
 class Rows:
     """Cells under their canonical column names, with the `line` of each row."""
 
-    def __init__(self, cells: pl.DataFrame, file: File) -> None:
-        self.cells = cells
-        self.file = file
+    def __init__(self, cells: pl.DataFrame, file: File, is_trimmed: bool = False) -> None:
+        self.cells, self.file = cells, file
+        # No cell is empty text or has blanks around it.
+        self.is_trimmed = is_trimmed
         self.reasons = self.unknown()
         self._texts: dict[str, pl.Series] = {}
 
     def __contains__(self, name: str) -> bool:
-        return name in self.cells.columns
+        return name in self.cells
 
-    def unknown(self) -> pl.Series:
-        return pl.Series([None], dtype=pl.String).new_from_index(0, len(self.cells))
+    def where(self, is_kept: pl.Series) -> "Rows":
+        return Rows(self.cells.filter(is_kept), self.file, self.is_trimmed)
+
+    def unknown(self, type: Type = pl.String) -> pl.Series:
+        return pl.Series(dtype=type).clear(len(self.cells))
 
     def text(self, name: str) -> pl.Series:
         if name not in self:
@@ -37,22 +43,24 @@ class Rows:
             text = self.cells[name].cast(pl.String)
             if self.cells[name].dtype.is_float():
                 text = text.str.strip_suffix(".0")
-            # Most columns have nothing to strip, which is cheaper to see than to do.
-            if (text.str.starts_with(" ") | text.str.ends_with(" ") | text.str.ends_with("\t")).any():
-                text = text.str.strip_chars()
+            if self.cells[name].dtype.is_numeric() or self.is_trimmed:
+                return text
+            text = text.str.strip_chars()
             self._texts[name] = _without(text, text == "")
         return self._texts[name]
 
     def value(self, name: str) -> pl.Series:
         """Like `text`, for columns in which words such as None mean no value."""
         text = self.text(name)
-        is_short = (text.str.len_bytes() <= max(map(len, NO_VALUE))).any()
+        is_short = name in self and (text.str.len_bytes() <= max(map(len, NO_VALUE))).any()
         return _without(text, text.is_in(NO_VALUE)) if is_short else text
 
-    def parse(self, name: str, parser: Callable[[pl.Expr], pl.Expr], what: str) -> pl.Series:
+    def parse(self, name: str, parser: Callable[[pl.Expr], pl.Expr], type: Type, what: str) -> pl.Series:
         """Parse each distinct cell once, and reject the rows of those that give nothing."""
+        if name not in self:
+            return self.unknown(type)
         values = self.value(name)
-        parsed = each_distinct(values, lambda cells: cells.lazy().select(parsed=parser(CELL)).collect())["parsed"]
+        parsed = each_distinct(values, lambda cells: cells.lazy().select(parser(CELL).cast(type)).collect()).to_series()
         self.reject_cell(values.is_not_null() & parsed.is_null(), name, f"is not {what}")
         return parsed
 
@@ -60,15 +68,15 @@ class Rows:
         def whole(text: pl.Expr) -> pl.Expr:
             # 1.000 is one or a thousand, depending on the country.
             fits = (number(text) % 1 == 0) & number(text).is_between(least, MAX_COUNT)
-            return pl.when(fits & ~text.str.contains(r"\.\d{3}$")).then(number(text)).cast(pl.Int32)
+            return pl.when(fits & ~text.str.contains(r"\.\d{3}$")).then(number(text))
 
-        return self.parse(name, whole, f"a whole number from {least} to {MAX_COUNT:,}")
+        return self.parse(name, whole, pl.Int32, f"a whole number from {least} to {MAX_COUNT:,}")
 
     def seconds(self, name: str) -> pl.Series:
         def either(text: pl.Expr) -> pl.Expr:
             has_colon = text.str.contains(":", literal=True)
-            seconds = pl.coalesce(number(pl.when(~has_colon).then(text)), times.duration(pl.when(has_colon).then(text)))
-            return pl.when(seconds.is_between(0, 2e9)).then(seconds.round()).cast(pl.Int64)
+            seconds = pl.coalesce(number(pl.when(~has_colon).then(text)), times.duration(text))
+            return pl.when(seconds.is_between(0, 2e9)).then(seconds.round())
 
         # 90.000 is ninety or ninety thousand, unless another cell shows that the point is a decimal point.
         if (
@@ -79,7 +87,7 @@ class Rows:
             is_unclear = self.text(name).str.contains(r"^[1-9]\d{0,2}\.\d{3}$")
             if is_unclear.sum() == has_point.sum():
                 self.reject_cell(is_unclear, name, "may have a decimal or a thousands point. Save it without one")
-        return self.parse(name, either, "seconds or [DD-]HH:MM:SS")
+        return self.parse(name, either, pl.Int64, "seconds or [DD-]HH:MM:SS")
 
     def moments(self, name: str) -> pl.DataFrame:
         """Columns `early` and `late`, which differ in the hour that a clock change repeats, and `zone`."""
@@ -124,8 +132,9 @@ class Rows:
             self.reasons = self.cells.select(pl.coalesce(self.reasons, pl.when(is_bad).then(text))).to_series()
 
     def reject_cell(self, is_bad: pl.Series, name: str, fault: str) -> None:
-        cell = pl.col(name).cast(pl.String).str.slice(0, 40)
-        self.reject(is_bad, pl.format('{} "{}" {}', pl.lit(name), cell, pl.lit(fault)))
+        if is_bad.any():
+            cell = pl.col(name).cast(pl.String).str.slice(0, 40)
+            self.reject(is_bad, pl.format('{} "{}" {}', pl.lit(name), cell, pl.lit(fault)))
 
     def accepted(self, columns: pl.DataFrame) -> pl.DataFrame:
         columns = columns.with_columns(cluster=self.text("cluster"))
@@ -148,12 +157,8 @@ def _without(values: pl.Series, is_gone: pl.Series) -> pl.Series:
 
 def each_distinct(values: pl.Series, parser: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
     """Apply a costly parser to the distinct values only, as column `cell`, and spread its columns back."""
-    cells = values.to_frame("cell")
-    if values.null_count() == len(values):
-        return parser(cells.clear()).clear(len(values))
-    distinct = cells.unique().drop_nulls()
-    parsed = parser(distinct).with_columns(key=distinct["cell"])
-    return values.to_frame("key").join(parsed, on="key", how="left", maintain_order="left").drop("key")
+    distinct, places = factorized(values)
+    return parser(distinct.to_frame("cell"))[places]
 
 
 def number(text: pl.Expr) -> pl.Expr:

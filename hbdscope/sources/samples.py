@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from threading import Lock
 
 import polars as pl
 
@@ -20,6 +21,7 @@ class Samples:
         self.unknown: Counter[str] = Counter()
         self.blanks = 0
         self.notes: set[str] = set()
+        self.counting = Lock()
 
     def is_known(self, metric: str) -> bool:
         return bool(catalogue.entries(metric, self.file.settings))
@@ -33,13 +35,13 @@ class Samples:
 
     def batch(self, rows: pl.DataFrame) -> Batch:
         """`rows` has the columns of raw_counters but for `decimals`, and its `value` may be text or fractional."""
-        facts = []
+        facts, unknown = [], {}
         for metric, count in rows["metric"].value_counts().rows():
             if known := catalogue.entries(metric, self.file.settings):
                 is_level = known[0].kind in ("rate", "gauge")
                 facts.append((metric, UNITS[known[0].unit][1], is_level, known[0].unit, known[0].source == "dcgm"))
             else:
-                self.unknown[metric] += count
+                unknown[metric] = count
         types = {"metric": pl.String, "decimals": pl.Int32, "is_level": bool, "unit": pl.String, "is_dcgm": bool}
         rows = rows.join(pl.DataFrame(facts, types, orient="row"), on="metric")
         given, decimals, unit = pl.col("value"), pl.col("decimals"), pl.col("unit")
@@ -51,11 +53,16 @@ class Samples:
         is_blank = pl.col("is_dcgm") & reading.is_between(BLANK_32.start, BLANK_32.stop, "left")
         is_real = reading.is_between(0, limit.then(BLANK_DOUBLE - 1).otherwise(BLANK_64)) & ~is_blank
         kept = rows.with_columns(value=pl.when(is_real).then(whole)).drop_nulls("value")
-        self.blanks += len(rows) - len(kept)
-        self.tell()
+        self.skip(unknown, len(rows) - len(kept))
         return Batch("raw_counters", kept, len(kept))
 
-    def tell(self) -> None:
+    def skip(self, unknown: dict[str, int], blanks: int = 0) -> None:
+        with self.counting:
+            self.unknown.update(unknown)
+            self.blanks += blanks
+            self._tell()
+
+    def _tell(self) -> None:
         self.file.notes -= self.notes
         self.notes = set()
         if self.unknown:

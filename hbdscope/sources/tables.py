@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -10,6 +11,7 @@ import polars as pl
 
 from hbdscope.errors import Problem
 from hbdscope.lake.snapshot import database, quoted
+from hbdscope.parallel import in_parallel
 from hbdscope.sources import columns, counter_tables, delimited, fixed_width, header, jobs, layout_tables, plain
 from hbdscope.sources.file import CHUNK_BYTES, Batch, File, Reading
 from hbdscope.sources.rows import Rows
@@ -30,21 +32,20 @@ def recognise(file: File) -> Reading | None:
     if file.options.select or file.magic == b"PAR1":
         result = _query(file)
         names = next(result)
-        return _reading(file, names.columns, result)
+        return _reading(file, names.columns, ([Rows(cells, file)] for cells in result))
     if found := header.find(file):
         return _reading(file, found.names, (fixed_width if found.spans else delimited).read(file, found))
     return None
 
 
-def _reading(file: File, names: list[str], parts: Iterable[pl.DataFrame | Batch]) -> Reading:
+def _reading(file: File, names: list[str], chunks: Iterable[Iterable[Rows | Batch]]) -> Reading:
     form = columns.form(columns.positions(names))
+    read = counter_tables.Table(file).read if form == "counters" else FORMS[form]
 
-    def batches() -> Iterator[Batch]:
-        read = counter_tables.Table(file).read if form == "counters" else FORMS[form]
-        for part in parts:
-            yield from [part] if isinstance(part, Batch) else read(Rows(part, file))
+    def batches(chunk: Iterable[Rows | Batch]) -> list[Batch]:
+        return [batch for part in chunk for batch in ([part] if isinstance(part, Batch) else read(part))]
 
-    return Reading(form, batches())
+    return Reading(form, chain.from_iterable(in_parallel(batches, chunks)))
 
 
 def _query(file: File) -> Iterator[pl.DataFrame]:

@@ -113,9 +113,7 @@ def _settle_day_order(dates: pl.DataFrame, file: File) -> None:
 
 def duration(text: pl.Expr) -> pl.Expr:
     """Seconds in [DD-[HH:]]MM:SS."""
-    is_valid = text.str.contains(r"^(?:(?:\d{1,6}-)?\d{1,6}:)?\d\d?:\d\d(?:\.\d+)?$")
-    parts = pl.when(is_valid).then(text).str.replace("-", ":", literal=True).str.split(":")
-    days, hours, minutes, seconds = (
-        parts.list.get(index, null_on_oob=True).cast(pl.Float64, strict=False) for index in range(-4, 0)
-    )
+    is_valid = text.str.contains(r"(?-u)^(?:(?:\d{1,6}-)?\d{1,6}:)?\d\d?:\d\d(?:\.\d+)?$")
+    parts = pl.when(is_valid).then(text).str.replace("-", ":", literal=True).str.split(":").cast(pl.List(pl.Float64))
+    days, hours, minutes, seconds = (parts.list.get(index, null_on_oob=True) for index in range(-4, 0))
     return days.fill_null(0) * 86_400 + hours.fill_null(0) * 3600 + minutes * 60 + seconds
