@@ -32,3 +32,5 @@ def apply_limits() -> None:
     threads, memory_gb = limits()
     os.environ.update(HBDSCOPE_THREADS=str(threads), HBDSCOPE_MEMORY_GB=str(memory_gb), OMP_NUM_THREADS="1")
     os.environ.update(POLARS_MAX_THREADS=str(threads), OPENBLAS_NUM_THREADS="1")
+    # The work comes in bounded pieces already, and streaming them again costs a twentieth more.
+    os.environ.setdefault("POLARS_ENGINE_AFFINITY", "in-memory")

@@ -107,13 +107,11 @@ def audit(launches: pl.DataFrame, topology: Topology, keys: list[str]) -> pl.Dat
     )
     launches, distinct, members, nodes = topology.place(launches, "order", "plane")
     members, is_order_known = _in_rank_order(distinct, members, nodes)
-    names = nodes["attachment"].drop_nulls().unique()
-    number = {"old": names, "new": pl.int_range(len(names), eager=True), "default": None, "return_dtype": pl.Int32}
-    nodes = nodes.with_columns(pl.col("attachment").replace_strict(**number))
-    hops = on_its_day(topology.hops, ["from_attachment", "to_attachment"], distinct.select(*SCOPE, "scope").unique())
-    hops = hops.with_columns(
-        one=pl.col("from_attachment").replace_strict(**number), other=pl.col("to_attachment").replace_strict(**number)
-    ).drop_nulls(["one", "other"])
+    attachments = pl.Enum(nodes["attachment"].drop_nulls().unique())
+    ends = ["from_attachment", "to_attachment"]
+    nodes = nodes.with_columns(pl.col("attachment").cast(attachments).to_physical())
+    hops = on_its_day(topology.hops, ends, distinct.select(*SCOPE, "scope").unique())
+    hops = hops.with_columns(pl.col(ends).cast(attachments, strict=False).to_physical()).drop_nulls(ends)
     parts = allocations.parts(distinct, members, nodes)
     cases = launches.select(ALLOCATION, "layout", "plane").drop_nulls([ALLOCATION, "layout"]).unique()
     judged = crossing.judge(parts, cases.with_columns(is_order_known=is_order_known))

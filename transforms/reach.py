@@ -13,13 +13,13 @@ HOPS = ["hops", "hops_without_pxn"]
 
 
 def reach(judged: pl.DataFrame, parts: pl.DataFrame, hops: pl.DataFrame) -> pl.DataFrame:
-    """Add `tier` and both hop counts. `hops` has the attachments `one` and `other` as `parts` numbers them."""
+    """Add `tier` and both hop counts. `hops` and `parts` give attachments as numbers."""
     found = np.full((2, len(judged)), NO_PATH, np.int32)
     is_attached = ~pl.col(ALLOCATION).is_in(parts.filter(pl.col("attachment").is_null())[ALLOCATION].implode())
     parts = parts.select(ALLOCATION, "count", "size", "label", pl.col("attachment").fill_null(0))
     for (scope,), pairs in hops.group_by("scope"):
-        one, other = pairs["one"].to_numpy(), pairs["other"].to_numpy()
-        side = max(one.max(), other.max(), parts["attachment"].to_numpy().max()) + 1
+        one, other = pairs["from_attachment"].to_numpy(), pairs["to_attachment"].to_numpy()
+        side = int(max(one.max(), other.max(), parts["attachment"].to_numpy().max())) + 1
         distances = np.full((2, side, side), NO_PATH, np.int16)
         distances[:, one, other] = pairs.select("hops", "cross_rail_hops").fill_null(NO_PATH).to_numpy().T
         chosen = (pl.col("verdict") == "crossed") & (pl.col("scope") == scope) & is_attached

@@ -1,20 +1,32 @@
 """A snapshot's catalog: views with relative paths, so that the lake can move, in a format that older clients read."""
 
+import tempfile
+from functools import cache
 from pathlib import Path
 
 from hbdscope import transforms
+from hbdscope.lake.folder import blank
 from hbdscope.lake.snapshot import CATALOG, database, quoted
 from hbdscope.schemas import COLUMNS, TABLES
 
 
-def write_catalog(folder: Path, order: list[str]) -> None:
-    (folder / CATALOG).unlink(missing_ok=True)
+@cache
+def catalog(*only: str) -> bytes:
+    """The file for all tables and macros, or for what `only` needs. It depends on the code alone."""
+    with tempfile.TemporaryDirectory() as folder:
+        _write(Path(folder), transforms.in_order(only))
+        return Path(folder, CATALOG).read_bytes()
+
+
+def _write(folder: Path, order: list[str]) -> None:
     statements = [f"attach {quoted(folder / CATALOG)} as lake (storage_version 'v1.0.0', block_size 16384)"]
     statements += ["use lake", "begin"]
     for name in order:
         if not (table := TABLES.get(name)):
             statements.append(transforms.sql(name))
             continue
+        (folder / name).mkdir()
+        (folder / name / "all.parquet").write_bytes(blank(name))
         query = transforms.sql(name) if table.kind == "view" else f"from read_parquet('{name}/*.parquet')"
         statements += [f"create view {name} as {query}", f"comment on view {name} is {quoted(table.about)}"]
         statements += [f"comment on column {name}.{c} is {quoted(COLUMNS[c].about)}" for c in table.columns]

@@ -18,7 +18,7 @@ import polars as pl
 
 from hbdscope.errors import Problem
 from hbdscope.lake import checksums
-from hbdscope.lake.folder import WHOLE, Folder
+from hbdscope.lake.folder import WHOLE, Folder, blank
 from hbdscope.lake.snapshot import MANIFEST, Manifest, Snapshot, searchable
 from hbdscope.schemas import TABLES, Table
 from hbdscope.schemas.frames import conform, empty, schema
@@ -89,9 +89,8 @@ class Draft(Folder):
         self.changed[table] = min(partition, self.changed.get(table, date.max))
 
     def pad(self, table: str) -> None:
-        """Readers need a file even for an empty table."""
         if not self.files(table):
-            self.write(table, empty(table))
+            self._vacate(table, WHOLE).write_bytes(blank(table))
 
     def reset(self, table: Table) -> None:
         """Ready a table for other code than built it: a model starts empty, since its columns may differ."""

@@ -1,6 +1,8 @@
 """The tables in one snapshot or draft, as partitions that Polars can scan."""
 
+import io
 from datetime import date
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -9,6 +11,13 @@ from hbdscope.schemas.frames import empty
 
 # The partition of a table that has no others. It sorts before every real one.
 WHOLE = date.min
+
+
+@cache
+def blank(table: str) -> bytes:
+    """Readers need a file even for an empty table."""
+    empty(table).write_parquet(file := io.BytesIO())
+    return file.getvalue()
 
 
 class Folder:

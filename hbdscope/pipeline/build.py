@@ -12,9 +12,10 @@ import msgspec
 import polars as pl
 
 from hbdscope import transforms
-from hbdscope.lake.catalog import write_catalog
+from hbdscope.lake.catalog import catalog
 from hbdscope.lake.draft import COUNTERS, Draft
 from hbdscope.lake.folder import WHOLE, Folder
+from hbdscope.lake.snapshot import CATALOG
 from hbdscope.limits import limits
 from hbdscope.pipeline import progress
 from hbdscope.pipeline.models import Models, code_digest
@@ -40,7 +41,8 @@ def build(draft: Draft, only: Sequence[str] = ()) -> None:
     if manifest.code != digests[0]:
         for name in TABLES.keys() & order:
             draft.reset(TABLES[name])
-        write_catalog(draft.path, order)
+        (draft.path / CATALOG).unlink(missing_ok=True)
+        (draft.path / CATALOG).write_bytes(catalog(*only))
     manifest.code, manifest.model_settings = digests
     given = {path.stem: pl.read_csv(path.read_bytes()) for path in transforms.FOLDER.glob("*.csv")}
     models = Models(Folder(draft.path), draft.settings, given | {"cluster_settings": clusters})

@@ -3,7 +3,7 @@
 import polars as pl
 
 from hbdscope.lake.draft import Draft
-from hbdscope.pipeline.store import Staging
+from hbdscope.pipeline.staging import Staging
 
 # The lake's one cluster, until something names it.
 UNNAMED = "default"

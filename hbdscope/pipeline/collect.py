@@ -17,7 +17,8 @@ from hbdscope.lake.draft import Draft
 from hbdscope.pipeline import progress
 from hbdscope.pipeline.build import build
 from hbdscope.pipeline.ingest import Input, Outcome, ingest
-from hbdscope.pipeline.store import Staging, store
+from hbdscope.pipeline.staging import Staging
+from hbdscope.pipeline.store import store
 from hbdscope.pipeline.transaction import commit
 from hbdscope.sources import job_files
 from hbdscope.sources.file import Options

@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from itertools import compress
+from functools import partial
+from itertools import compress, groupby
 from pathlib import Path
 
 import msgspec
@@ -22,14 +23,16 @@ from hbdscope.errors import Problem
 from hbdscope.lake.draft import COUNTERS, Draft
 from hbdscope.lake.folder import Folder
 from hbdscope.lake.snapshot import MANIFEST, Snapshot
+from hbdscope.parallel import in_parallel
 from hbdscope.pipeline import clusters, progress
 from hbdscope.pipeline.models import code_digest
-from hbdscope.pipeline.store import Staging, store
+from hbdscope.pipeline.staging import Staging
+from hbdscope.pipeline.store import store
 from hbdscope.schemas import TABLES
 from hbdscope.schemas.frames import schema
 from hbdscope.schemas.settings import Settings
 from hbdscope.sources import job_files
-from hbdscope.sources.file import MAX_REJECTS, File, Options, Reading
+from hbdscope.sources.file import CHUNK_BYTES, MAX_REJECTS, File, Options, Reading
 
 UNREADABLE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, PermissionError, FileNotFoundError)
 
@@ -122,10 +125,13 @@ def ingest(draft: Draft, given: list[Input]) -> list[Outcome]:
         job_files.pattern(draft.settings.job_file_pattern)  # a wrong one is no fault of any file
     with tempfile.TemporaryDirectory(dir=draft.path) as spill:
         staging = Staging(Path(spill))
-        outcomes = []
-        for number, source in enumerate(given):
-            outcomes.append(_read(source, number, staging, draft))
-            progress.report("Reading files", (number + 1) / len(given))
+        outcomes: list[Outcome] = []
+        # A large file keeps every thread busy by itself.
+        for is_small, alike in groupby(enumerate(given), lambda each: _is_small(each[1].path)):
+            read = partial(_read, staging=staging, draft=draft)
+            for outcome in in_parallel(read, alike) if is_small else map(read, alike):
+                outcomes.append(outcome)
+                progress.report("Reading files", len(outcomes) / len(given))
         stated = [source.options.cluster for source in given]
         refusals = clusters.assign(draft, staging, stated)
         refusals |= store(draft, staging, [source.name for source in given])
@@ -151,7 +157,14 @@ def _recognise(file: File) -> Reading:
         raise
 
 
-def _read(source: Input, number: int, staging: Staging, draft: Draft) -> Outcome:
+def _is_small(path: Path) -> bool:
+    with suppress(OSError):
+        return path.stat().st_size < CHUNK_BYTES
+    return True
+
+
+def _read(numbered: tuple[int, Input], staging: Staging, draft: Draft) -> Outcome:
+    number, source = numbered
     settings, options = draft.settings, source.options
     presumed = options.cluster or settings.cluster or next(iter(draft.manifest.clusters), None)
     own_zones = {name: cluster.timezone for name, cluster in settings.clusters.items() if cluster.timezone}

@@ -15,7 +15,8 @@ from hbdscope.lake.draft import COUNTERS, Draft
 from hbdscope.pipeline import clusters, progress
 from hbdscope.pipeline.ingest import Outcome
 from hbdscope.pipeline.prometheus_client import Prometheus, TooMuch
-from hbdscope.pipeline.store import Staging, store
+from hbdscope.pipeline.staging import Staging
+from hbdscope.pipeline.store import store
 from hbdscope.pipeline.transaction import commit
 from hbdscope.sources import prometheus_json
 from hbdscope.sources.exporters import INFO, Exporters

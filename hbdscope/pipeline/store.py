@@ -1,86 +1,25 @@
 """Upserts: what the readers found joins the stored tables, one partition at a time."""
 
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from datetime import date, timedelta
 from itertools import accumulate
-from pathlib import Path
 
 import polars as pl
 
 from hbdscope.lake.draft import COUNTERS, Draft
-from hbdscope.lake.folder import WHOLE
 from hbdscope.limits import limits
-from hbdscope.pipeline.store_counters import packed, store_day
+from hbdscope.pipeline.staging import Staging
+from hbdscope.pipeline.store_counters import store_day
 from hbdscope.schemas import TABLES
-from hbdscope.schemas.frames import conform, empty, partition_start
+from hbdscope.schemas.frames import empty, partition_start
 from hbdscope.transforms import identity, merging
 
-ROWS_IN_MEMORY = 2_000_000
 # A busy month is cut between days, so that a small update and the memory of a build stay small. A node costs less than
 # a record, but a job may have thousands.
 PARTITION_ROWS, NODES_PER_ROW = 150_000, 16
 STORED = pl.lit(-1, pl.Int32)
 # How far apart the Submit in one export and the Start in another are still matched.
 LONGEST_WAIT = timedelta(days=60)
-
-
-@dataclass
-class Piece:
-    source: int
-    table: str
-    partition: date
-    rows: pl.LazyFrame
-
-
-@dataclass
-class Staging:
-    """Rows that are read but not yet stored, by the number of their input. Large amounts wait on disk."""
-
-    spill: Path
-    pieces: list[Piece] = field(default_factory=list)
-    clusters: dict[int, set[str | None]] = field(default_factory=dict)
-    rows: int = 0
-
-    def add(self, source: int, table: str, rows: pl.DataFrame) -> None:
-        if rows.is_empty():
-            return
-        rows = conform(rows, table)
-        if table == COUNTERS:
-            rows = packed(rows)
-        if "cluster" in rows:
-            self.clusters.setdefault(source, set()).update(rows["cluster"].unique())
-        for partition, part in _by_period(table, rows):
-            self.rows += int(part["samples"].sum()) if table == COUNTERS else len(part)
-            piece = Piece(source, table, partition, part.lazy())
-            if self.rows > ROWS_IN_MEMORY:
-                path = self.spill / f"{self.rows}.parquet"
-                part.write_parquet(path, compression="lz4", statistics=False)
-                piece.rows = pl.scan_parquet(path, glob=False)
-            self.pieces.append(piece)
-
-    def remove(self, source: int) -> None:
-        self.pieces = [piece for piece in self.pieces if piece.source != source]
-        self.clusters.pop(source, None)
-
-    def fill_cluster(self, source: int, name: str) -> None:
-        if None in self.clusters.get(source, ()):
-            self.clusters[source] = self.clusters[source] - {None} | {name}
-            for piece in self.pieces:
-                if piece.source == source and "cluster" in TABLES[piece.table].columns:
-                    piece.rows = piece.rows.with_columns(pl.col("cluster").fill_null(name))
-
-    def partitions(self, table: str) -> set[date]:
-        return {piece.partition for piece in self.pieces if piece.table == table}
-
-    def select(self, table: str, partition: date | None = None) -> list[Piece]:
-        return [piece for piece in self.pieces if piece.table == table and partition in (None, piece.partition)]
-
-    def scan(self, table: str, partition: date | None = None) -> pl.LazyFrame:
-        """The rows, with the number of their input as `input`."""
-        chosen = self.select(table, partition) or [Piece(0, table, WHOLE, empty(table).lazy())]
-        return pl.concat(piece.rows.with_columns(input=pl.lit(piece.source, pl.Int32)) for piece in chosen)
 
 
 def store(draft: Draft, staging: Staging, names: list[str]) -> dict[int, str]:
@@ -109,7 +48,7 @@ def store(draft: Draft, staging: Staging, names: list[str]) -> dict[int, str]:
 
     def merge(table: str, period: date) -> None:
         if table == COUNTERS:
-            return store_day(draft, period, [piece.rows for piece in staging.select(table, period)])
+            return store_day(draft, period, staging.pieces(table, period))
         sources = {period, *moves.filter(target=period)["source"]} if table == "raw_jobs" else {period}
         new = pl.concat(staging.scan(table, source) for source in sources).collect()
         start, is_moving = period, table == "raw_jobs" and period in old_jobs.keys() | set(moves["target"])
@@ -125,23 +64,10 @@ def store(draft: Draft, staging: Staging, names: list[str]) -> dict[int, str]:
         for partition, part in parts.items():
             draft.update(table, part, partition)
 
-    work = {(piece.table, piece.partition) for piece in staging.pieces}
-    work |= {("raw_jobs", month) for month in (*moves["source"], *moves["target"])}
+    work = staging.periods() | {("raw_jobs", month) for month in (*moves["source"], *moves["target"])}
     with ThreadPoolExecutor(limits().threads) as pool:
         list(pool.map(lambda task: merge(*task), sorted(work)))
     return refusals
-
-
-def _by_period(table: str, rows: pl.DataFrame) -> Iterator[tuple[date, pl.DataFrame]]:
-    if not TABLES[table].period:
-        yield WHOLE, rows
-        return
-    starts = rows.select(partition_start(table)).to_series()
-    if not starts.is_sorted():
-        rows, starts = rows[starts.arg_sort()], starts.sort()
-    for length, start in starts.rle().struct.unnest().iter_rows():
-        yield start, rows.head(length)
-        rows = rows.slice(length)
 
 
 def _cut(table: str, rows: pl.DataFrame, start: date) -> dict[date, pl.DataFrame]:
@@ -162,7 +88,7 @@ def _cut(table: str, rows: pl.DataFrame, start: date) -> dict[date, pl.DataFrame
 def _job_keys(draft: Draft, staging: Staging) -> pl.DataFrame:
     """What identifies each new record, and each stored one that could be the same."""
     new = staging.scan("raw_jobs").select(identity.COLUMNS)
-    sources = {piece.source for piece in staging.pieces if piece.table == "raw_jobs"}
+    sources = staging.sources("raw_jobs")
     if not sources or (len(sources) == 1 and not draft.partitions("raw_jobs")):
         return new.clear().collect()
     made, started = pl.coalesce("submit_at", "start_at"), pl.coalesce("start_at", "submit_at")

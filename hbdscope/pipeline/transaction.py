@@ -1,11 +1,14 @@
 """One transaction on the lake, which nested steps and flows join."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from hbdscope.lake.catalog import catalog
 from hbdscope.lake.draft import Draft, open_draft
 from hbdscope.pipeline.build import build
+from hbdscope.pipeline.models import code_digest
 from hbdscope.schemas.settings import Settings
 from hbdscope.settings import remembered
 
@@ -21,7 +24,10 @@ def transaction(settings: Settings) -> Iterator[Draft]:
     with open_draft(settings) as draft:
         token = _OPEN.set(draft)
         try:
-            yield draft
+            with ThreadPoolExecutor(1) as meanwhile:
+                if draft.manifest.code != code_digest():
+                    meanwhile.submit(catalog)
+                yield draft
             commit(draft)
         finally:
             _OPEN.reset(token)

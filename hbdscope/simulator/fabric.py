@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from hbdscope.simulator.workload import DAY, NOW, Job, Node
-from hbdscope.transforms.intervals import Array
+from hbdscope.transforms.arrays import Array
 
 FIRST, PERIOD = NOW - 7 * DAY, 600
 MOMENTS = np.arange(FIRST, NOW + 1, PERIOD)

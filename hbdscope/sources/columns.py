@@ -77,9 +77,8 @@ def positions(header: list[str]) -> dict[str, int]:
     """Where each column that we know stands in the header."""
     names = [plain(name) for name in header]
     found: dict[str, int] = {}
-    for spelling, name in CANONICAL.items():
-        if spelling in names:
-            found.setdefault(name, names.index(spelling))
+    for spelling in filter(set(names).__contains__, CANONICAL):
+        found.setdefault(CANONICAL[spelling], names.index(spelling))
     if found.keys() & {"sampled_at", "port", "device"} and not found.keys() & NOT_WIDE:
         others = (n for n, name in enumerate(names) if name and name not in CANONICAL)
         found |= {

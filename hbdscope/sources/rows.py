@@ -34,7 +34,7 @@ class Rows:
         return Rows(self.cells.filter(is_kept), self.file, self.is_trimmed)
 
     def unknown(self, type: Type = pl.String) -> pl.Series:
-        return pl.Series(dtype=type).clear(len(self.cells))
+        return pl.Series([None], dtype=type).new_from_index(0, len(self.cells))
 
     def text(self, name: str) -> pl.Series:
         if name not in self:
