@@ -1,14 +1,18 @@
 """Any split, overlap and order of exports gives the same lake, or a refusal."""
 
+import hashlib
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
+from unittest import mock
 from zoneinfo import ZoneInfo
 
 import pytest
 from conftest import Lake
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from hbdscope.pipeline import store
 
 # Two days before a new month, and before New York repeats an hour.
 T0 = int(datetime(2025, 10, 30, tzinfo=UTC).timestamp())
@@ -67,9 +71,10 @@ def export(records, columns, zone, now):
     return "\n".join(lines)
 
 
-@settings(max_examples=12)
+@pytest.mark.parametrize("partition_rows", [2, store.PARTITION_ROWS])
+@settings(max_examples=8)
 @given(st.data())
-def test_exports_merge_alike_in_any_order(data):
+def test_exports_merge_alike_in_any_order_and_partitions(partition_rows, data):
     records = data.draw(histories())
     choices = st.lists(st.sampled_from(OPTIONAL), unique=True).flatmap(lambda more: st.permutations(ALWAYS + more))
     zones = st.sampled_from([None, "UTC", "America/New_York"])
@@ -85,12 +90,41 @@ def test_exports_merge_alike_in_any_order(data):
     with tempfile.TemporaryDirectory() as folder:
         together, apart = Lake(Path(folder, "together")), Lake(Path(folder, "apart"))
         together.load(*exports)
-        for text in data.draw(st.permutations(exports)):
-            apart.load(text)
+        with mock.patch.object(store, "PARTITION_ROWS", partition_rows):
+            for text in data.draw(st.permutations(exports)):
+                apart.load(text)
         assert together.tables(*COMPARED) == apart.tables(*COMPARED)
         assert apart.rows("select count(*), round(sum(gpu_hours) * 3600) from jobs") == [
             (len(records), sum((end - start) * gpus for *_, start, end, _, gpus in records))
         ]
+
+
+def test_a_busy_month_is_cut_between_days_and_a_new_day_rewrites_only_the_last_part(lake, monkeypatch):
+    def load(days):
+        rows = (f"{day}{n},2025-03-{day:02} 0{n}:00,3600,1" for day in days for n in range(2))
+        lake.load("\n".join(["job_id,start_at,elapsed_seconds,gpus", *rows]))
+        assert lake.value("select sum(gpu_hours) = count(distinct job_id) from job_days")
+        return sorted(path.name for path in (lake.path / "current/jobs").iterdir())
+
+    monkeypatch.setattr(store, "PARTITION_ROWS", 3)
+    before, after = load([2, 3, 4, 5, 7]), load([8, 9])
+    assert [name[8:10] for name in after] == ["01", "04", "07", "09"]
+    assert after[:2] == before[:2]
+    assert [name[8:10] for name in load([1])] == ["01", "03", "05", "08"]
+    assert lake.value("select count(*) from jobs") == 16
+
+
+def test_a_record_keeps_its_key_in_every_release(lake):
+    """Rollups of expired counters cannot be given new keys."""
+
+    def hashed(text):
+        return int.from_bytes(hashlib.md5(text.encode()).digest()[8:], "little") >> 1
+
+    rows = (f"a,{job_id},{T0},60,1" for job_id in ("7", "07", "-7", "run-7", 2**31))
+    lake.load("\n".join(["cluster,job_id,start_at,elapsed_seconds,gpus", *rows]))
+    keys = {job_id: key ^ hashed("a") for job_id, key in lake.rows("select job_id, record_id from jobs")}
+    assert keys.pop("7") == T0 * 2**31 + 7
+    assert keys == {job_id: hashed(f"{job_id}/{T0}000") for job_id in ("07", "-7", "run-7", str(2**31))}
 
 
 FULL = (
@@ -179,6 +213,6 @@ def test_each_cluster_has_its_own_zone(lake):
 
 
 def test_rows_that_wait_on_disk_are_stored_alike(lake, monkeypatch):
-    monkeypatch.setattr("hbdscope.pipeline.store.ROWS_IN_MEMORY", 0)
+    monkeypatch.setattr("hbdscope.pipeline.staging.ROWS_IN_MEMORY", 0)
     lake.load(FULL, UNNAMED)
     assert lake.value("select sum(gpu_hours) from jobs") == 2

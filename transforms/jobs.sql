@@ -13,7 +13,8 @@ history as not materialized (
     select cluster, coalesce(job_id_raw, job_id) as id, coalesce(submit_at, start_at) as made_at, end_at, user_name, state, precedence
     from raw_jobs_part
     union all
-    select * from continuations where submit_at < getvariable('part_start')
+    select * from continuations
+    where submit_at < getvariable('part_start') and job_id in (select coalesce(job_id_raw, job_id) from raw_jobs_part)
 ),
 
 -- A record follows another with its id if the user is the same and little time passed. Else the id was recycled.

@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterator
+from glob import glob
 from pathlib import Path
 
 LIST = "files.json"
@@ -11,8 +12,7 @@ ROUTINE_BYTES = 2 << 30
 
 
 def names(snapshot: Path) -> set[str]:
-    patterns = ("*/*.parquet", "*.duckdb")
-    return {str(path.relative_to(snapshot)) for pattern in patterns for path in snapshot.glob(pattern)}
+    return {name for pattern in ("*/*.parquet", "*.duckdb") for name in glob(pattern, root_dir=snapshot)}  # noqa: PTH207 (thrice as fast)
 
 
 def record(snapshot: Path, base: Path | None) -> None:

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 from itertools import accumulate
 
+import numpy as np
 import polars as pl
 
 from hbdscope.lake.draft import COUNTERS, Draft
@@ -99,12 +100,14 @@ def _job_keys(draft: Draft, staging: Staging) -> pl.DataFrame:
     keys = pl.concat([*(part.select(identity.COLUMNS) for part in stored), new])
     # Only ids that occur twice, once of them new, can match; unless an export has only JobIDRaw.
     ids = [pl.col("job_id").hash().alias("name"), pl.coalesce("job_id_raw", "job_id").hash().alias("number")]
-    hashes = keys.select(*ids, is_new=pl.col("input") >= 0, is_unnamed=pl.col("job_id").is_null()).collect()
-    if hashes["is_unnamed"].any():
+    hashes = keys.select(*ids, is_new=pl.col("input") >= 0, is_unnamed=pl.col("job_id").is_null())
+    found = hashes.collect(engine="streaming")
+    if found["is_unnamed"].any():
         return keys.collect()
-    twice = [
-        hashes.filter(pl.col("is_new") & pl.col(name).is_duplicated())[name].unique() for name in ("name", "number")
-    ]
-    return keys.filter(
-        pl.any_horizontal(id.is_in(found.implode()) for id, found in zip(ids, twice, strict=True))
-    ).collect()
+    is_twice = []
+    for id, column in zip(ids, (found["name"], found["number"]), strict=True):
+        ordered = np.sort(column.to_numpy())
+        repeated = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).implode()
+        fresh = column.filter(found["is_new"] & column.is_in(repeated))
+        is_twice += [id.is_in(fresh.unique().implode())] if len(fresh) else []
+    return keys.filter(pl.any_horizontal(False, *is_twice)).collect(engine="streaming")
