@@ -48,11 +48,27 @@ def best(*command: object, runs: int = 5) -> Timing:
 
 def ratio(work: str, ours: Timing, other: Timing, name: str, goal: float) -> Row:
     measured = f"{other.seconds / ours.seconds:.1f}x {name} ({ours.seconds:.1f} s against {other.seconds:.1f} s)"
+    measured += f"; {ours.megabytes:,.0f} MB against {other.megabytes:,.0f} MB"
     return (
         Row(work, measured, f"{goal:g}x", other.seconds / ours.seconds >= goal)
         if goal
         else Row(work, measured, "for scale", None)
     )
+
+
+def at_most(work: str, ours: Timing, other: Timing, name: str, goal: float) -> Row:
+    measured = f"{ours.seconds / other.seconds:.1f}x {name} ({ours.seconds:.2f} s against {other.seconds:.2f} s)"
+    return Row(
+        work, f"{measured}; {ours.megabytes:,.0f} MB", f"at most {goal:g}x", ours.seconds <= goal * other.seconds
+    )
+
+
+def growth(work: str, *timings: Timing, factor: float = 10) -> Row:
+    """Timings of ever larger inputs, the last `factor` times the one before."""
+    times, goal = timings[-1].seconds / timings[-2].seconds, 1.2 * factor
+    seconds = ", ".join(f"{timing.seconds:.2f}" for timing in timings)
+    peak = f"; {timings[-1].megabytes:,.0f} MB" * bool(timings[-1].megabytes)
+    return Row(work, f"{seconds} s: {times:.1f}x{peak}", f"at most {goal:g}x", times <= goal)
 
 
 def memory(work: str, ours: Timing, goal: float) -> Row:

@@ -20,7 +20,8 @@ from hbdscope.pipeline import prometheus
 from hbdscope.pipeline.build import build as build_models
 from hbdscope.pipeline.collect import collect
 from hbdscope.pipeline.deliver import alert, deliver
-from hbdscope.pipeline.ingest import Input, Outcome
+from hbdscope.pipeline.ingest import Outcome
+from hbdscope.pipeline.inputs import Input, configured
 from hbdscope.pipeline.report import Period, missed_weeks, write_report
 from hbdscope.pipeline.transaction import transaction
 
@@ -109,7 +110,7 @@ def run(
     loaded = settings.load(lake, file)
     try:
         with transaction(loaded) as draft, workers(loaded) as draft.workers:
-            everything = [*ingestion.configured(loaded), *(inputs or [])]
+            everything = [*configured(loaded), *(inputs or [])]
             kinds: dict[bool, list[Input]] = {False: [], True: []}
             for source in everything:
                 kinds[ingestion.holds_counters(source, loaded)].append(source)

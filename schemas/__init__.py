@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 FORMAT_VERSION = 1
+# The one table that is kept by day and in an encoding of its own.
+COUNTERS = "raw_counters"
 
 
 class Column(NamedTuple):
@@ -29,7 +31,7 @@ class Table(NamedTuple):
     kind: str = "model"
     # Stored: "month" or "day", in UTC, if it is partitioned.
     period: str | None = None
-    # Model: the stored table whose partitions it has, if any.
+    # Model: the stored table whose partitions it has, if any. Stored: the one that it indexes, and is written with.
     follows: str | None = None
     # Model: "module.function" in transforms/, unless it is the .sql file of its name.
     function: str | None = None

@@ -13,6 +13,7 @@ from conftest import SHARED, needs_shared, wait_for
 
 from hbdscope.lake.snapshot import Manifest
 from hbdscope.pipeline import ingest
+from hbdscope.pipeline.inputs import find
 from hbdscope.schemas.settings import Settings
 from hbdscope.sources.file import Options
 
@@ -148,7 +149,7 @@ def test_unreadable_folders_and_logs_are_skipped():
     os.setresuid(user or 65534, user or 65534, user)
     try:
         staging = ingest.Staging(folder)
-        outcomes = [ingest._read(each, 0, staging, draft) for each in ingest.inputs([folder], Options(), Settings())]
+        outcomes = [ingest._read((0, each), staging, draft) for each in find([folder], Options(), Settings())]
     finally:
         os.setresuid(user, user, user)
         (folder / "closed").rmdir()

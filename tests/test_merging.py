@@ -114,6 +114,13 @@ def test_a_busy_month_is_cut_between_days_and_a_new_day_rewrites_only_the_last_p
     assert lake.value("select count(*) from jobs") == 16
 
 
+def test_a_column_that_cannot_be_clusters_is_refused(lake):
+    rows = (f"c{number},{number},{T0},60,1" for number in range(1001))
+    assert (
+        "1,000 clusters" in lake.load("\n".join(["cluster,job_id,start_at,elapsed_seconds,gpus", *rows]), status=1).err
+    )
+
+
 def test_a_record_keeps_its_key_in_every_release(lake):
     """Rollups of expired counters cannot be given new keys."""
 

@@ -6,9 +6,9 @@ import polars as pl
 
 from hbdscope.transforms import allocations, crossing, hostlists, reach
 from hbdscope.transforms.allocations import ALLOCATION
+from hbdscope.transforms.layouts import AUDITED
 from hbdscope.transforms.verdicts import ARBITRARY, ORDER_DOUBT
 
-AUDITED = ["tp", "ep", "etp"]
 SUMMARY = ["domains", "max_contained_group", "is_linked", "is_split_known", "is_backdated"]
 SCOPE = ["cluster", "epoch"]
 NODE_FACTS = [

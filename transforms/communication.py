@@ -12,7 +12,7 @@ from itertools import accumulate, islice, product
 from pathlib import Path
 from typing import NamedTuple
 
-from hbdscope.transforms.layouts import DIMENSIONS, Axes, Layout, group_size, groups
+from hbdscope.transforms.layouts import AUDITED, DIMENSIONS, Axes, Layout, group_size, groups, leader
 
 VALUE_BYTES = 2
 # Shares of the data sheet's figures that large matrix products and large transfers reach.
@@ -20,7 +20,6 @@ COMPUTE_EFFICIENCY, LINK_EFFICIENCY = 0.6, 0.8
 # The share of each dimension's transfers that frameworks hide behind computation.
 OVERLAP = {"tp": 0, "etp": 0, "ep": 0.3, "cp": 0.7, "pp": 0.5, "dp": 0.7}
 DEFAULT_GPU = "h100"
-AUDITED = ("tp", "ep", "etp")
 # How many domain boundaries are searched for the group that is spread widest.
 BOUNDARIES = 16
 
@@ -128,9 +127,7 @@ def _span(axes: Axes, ends: list[int]) -> int:
         return 1
     offsets = [sum(steps) for steps in product(*(range(0, size * stride, stride) for size, stride in axes))]
     cuts = islice((end for end in ends if end % (axes[-1][0] * axes[-1][1])), BOUNDARIES)
-    firsts = {
-        rank - sum(rank // stride % size * stride for size, stride in axes) for end in cuts for rank in (end - 1, end)
-    }
+    firsts = {leader(rank, axes) for end in cuts for rank in (end - 1, end)}
     return max((len({bisect(ends, first + offset) for offset in offsets}) for first in firsts), default=1)
 
 

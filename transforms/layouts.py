@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 SIZES = ("tp", "pp", "cp", "ep", "etp")
 DIMENSIONS = ("tp", "ep", "etp", "cp", "pp", "dp")
+# Those whose crossing is a finding.
+AUDITED = ("tp", "ep", "etp")
 FRAMEWORKS: dict[str, dict[str, Any]] = tomllib.loads(Path(__file__).with_name("frameworks.toml").read_text())
 NAMES = {alias: name for name, rules in FRAMEWORKS.items() for alias in (name, *rules.get("aliases", []))}
 DEFAULT_FRAMEWORK = "megatron"
@@ -126,6 +128,11 @@ def groups(layout: Layout, world: int) -> dict[str, Axes]:
 
 def group_size(axes: Axes) -> int:
     return prod(size for size, _ in axes)
+
+
+def leader(rank: int, axes: Axes) -> int:
+    """The first rank of a rank's group."""
+    return rank - sum(rank // stride % size * stride for size, stride in axes)
 
 
 def _grid(order: list[str], sizes: dict[str, int | None], world: int) -> dict[str, tuple[int, int]]:

@@ -4,7 +4,7 @@ import polars as pl
 
 from hbdscope.transforms import ATTEMPT, Tables, audit
 from hbdscope.transforms.allocations import ALLOCATION
-from hbdscope.transforms.layouts import DIMENSIONS
+from hbdscope.transforms.layouts import AUDITED, DIMENSIONS
 
 FAMILY = ["cluster", "leader", "attempt"]
 NO_NODES = pl.lit("its nodes are not recorded")
@@ -98,7 +98,7 @@ def _overall(jobs: pl.DataFrame, crossings: pl.DataFrame) -> pl.DataFrame:
         pl.when(verdict == "crossed").then(3 + is_certain).when(verdict == "unknown").then(2).otherwise(~is_certain)
     )
     worst = (
-        crossings.filter(pl.col("dimension").is_in(audit.AUDITED))
+        crossings.filter(pl.col("dimension").is_in(AUDITED))
         .sort(gravity, "dimension", "layout_id", descending=True)
         .unique("record_id", keep="first")
         .select("record_id", "verdict", "is_certain", "reason")

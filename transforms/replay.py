@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hbdscope.transforms import communication, layouts
-from hbdscope.transforms.communication import AUDITED, Shape
+from hbdscope.transforms.communication import Shape
+from hbdscope.transforms.layouts import AUDITED
 from hbdscope.transforms.ranks import by_group
 
 

@@ -28,7 +28,6 @@ LONGEST_GAP = timedelta(days=35)
 FASTEST_GBPS, FASTEST_NVLINK_GBPS, SPEED_MARGIN = 1600, 16_000, 2
 # A port on no known rail that carries less than this share of the busiest rail is taken to be for something else.
 RAIL_FLOOR = 0.2
-THREADS = 2
 MEASURE, AMOUNT, SECONDS, NETWORK = (pl.col(name) for name in ("measure", "amount", "seconds", "network"))
 
 
@@ -56,7 +55,7 @@ def traffic(
     series = series.join(own_cuts, on=NODE).sort("first_row").with_row_index("series")
 
     chunks = [series[run] for run in runs(series["samples"].to_numpy().astype(np.int64), CHUNK_SAMPLES)]
-    with ThreadPoolExecutor(THREADS) as pool:
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), 2)) as pool:
         pairs = [
             p for found in pool.map(lambda chunk: list(_measure(raw_counters_part, chunk, cuts)), chunks) for p in found
         ]

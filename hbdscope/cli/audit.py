@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 import hbdscope
-from hbdscope.cli.output import Format, Lake, note, show, show_lines
+from hbdscope.cli.options import Format, Lake
+from hbdscope.cli.output import note, show, show_lines
 
 Cluster = Annotated[str | None, typer.Option(metavar="NAME", help="Which cluster, if there are several.")]
 JOB_COLUMNS = ["cluster", "job_id", "attempt", "state", "nodes", "gpus", "gpu_hours", "node_list"]

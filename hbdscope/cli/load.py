@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hbdscope.cli.output import Format, Lake, note, progress_bars, show
+from hbdscope.cli.options import Format, Lake
+from hbdscope.cli.output import note, progress_bars
+from hbdscope.cli.summary import summarise
 from hbdscope.errors import Problem
 
 if TYPE_CHECKING:
-    from hbdscope.pipeline.ingest import Input, Outcome
+    from hbdscope.pipeline.inputs import Input
     from hbdscope.schemas.settings import Settings
 
 Paths = Annotated[list[Path] | None, typer.Argument(metavar="[PATH]...", help="Files, folders, or - for stdin.")]
@@ -24,7 +26,6 @@ Node = Annotated[str | None, typer.Option(metavar="NAME", help="Host that a file
 At = Annotated[str | None, typer.Option(metavar="TIME", help="When a topology or counter file was taken.")]
 Columns = Annotated[str | None, typer.Option(metavar="A,B,C", help="Column names of a table with no header.")]
 Select = Annotated[str | None, typer.Option(metavar="SQL", help="Map any table, named source, onto a plain form.")]
-SUMMARY = ["source", "form", "cluster", "stored", "rejected", "timezone"]
 
 
 def ingest(
@@ -47,6 +48,7 @@ def ingest(
     from hbdscope import settings
     from hbdscope.pipeline import ingest as ingestion
     from hbdscope.pipeline.collect import collect
+    from hbdscope.pipeline.inputs import configured
     from hbdscope.pipeline.transaction import transaction
 
     loaded = settings.load(lake)
@@ -56,12 +58,12 @@ def ingest(
         transaction(loaded) as draft,
     ):
         outcomes = [collect(draft)] if loaded.slurm and not paths else []
-        outcomes += ingestion.ingest(draft, inputs if paths else ingestion.configured(loaded))
+        outcomes += ingestion.ingest(draft, inputs if paths else configured(loaded))
         if not paths and loaded.prometheus_servers():
             from hbdscope.pipeline import prometheus
 
             outcomes.append(prometheus.collect(draft))
-    _summarise(outcomes, format)
+    summarise(outcomes, format)
 
 
 def run(
@@ -142,12 +144,12 @@ def _inputs(
     paths: list[Path] | None, loaded: "Settings", cluster: str | None, timezone: str | None, *more: str | None
 ) -> Iterator[list["Input"]]:
     from hbdscope.lake.snapshot import Snapshot
-    from hbdscope.pipeline import ingest as ingestion
+    from hbdscope.pipeline.inputs import Input, configured, find
     from hbdscope.settings import known_zone
     from hbdscope.sources.file import Options
 
     is_live = loaded.slurm or loaded.prometheus_servers()
-    if not (paths or is_live or ingestion.configured(loaded) or Snapshot.find(Path(loaded.lake))):
+    if not (paths or is_live or configured(loaded) or Snapshot.find(Path(loaded.lake))):
         raise typer.BadParameter(
             "give a file or folder, or run `hbdscope init` to collect from Slurm", param_hint="PATH"
         )
@@ -157,7 +159,7 @@ def _inputs(
         raise typer.BadParameter(str(problem), param_hint="--timezone") from None
     # Readers look at a file more than once, which a pipe does not allow.
     pipes = [path for path in paths or [] if str(path) == "-" or path.is_fifo() or path.is_char_device()]
-    inputs = ingestion.inputs([path for path in paths or [] if path not in pipes], options, loaded)
+    inputs = find([path for path in paths or [] if path not in pipes], options, loaded)
     if paths and not inputs and not pipes:
         raise Problem(f"{', '.join(map(str, paths))}: there is no file in it.")
     with tempfile.TemporaryDirectory() as folder:
@@ -167,7 +169,7 @@ def _inputs(
                 Path(folder, str(number)).open("wb") as copy,
             ):
                 shutil.copyfileobj(stream, copy)
-            inputs.append(ingestion.Input(Path(copy.name), "stdin" if str(pipe) == "-" else str(pipe), options))
+            inputs.append(Input(Path(copy.name), "stdin" if str(pipe) == "-" else str(pipe), options))
         yield inputs
 
 
@@ -182,40 +184,4 @@ def _run_flow(inputs: list["Input"], lake: str, file: Path, format: str) -> None
             result = pipeline.run(inputs, lake, file)
         except pipeline.SourcesFailed as failure:
             result = failure.result
-    _summarise(result.outcomes, format, result.report)
-
-
-def _summarise(outcomes: list["Outcome"], format: str, report: Path | None = None) -> None:
-    from dataclasses import replace
-
-    here = f"{Path.cwd()}/"
-    alike: dict[tuple[object, ...], list[Outcome]] = {}
-    for outcome in outcomes:
-        outcome.source = outcome.source.removeprefix(here)
-        same = (
-            Path(outcome.source).parent,
-            outcome.form,
-            outcome.cluster,
-            outcome.timezone,
-            outcome.error,
-            *outcome.notes,
-        )
-        alike.setdefault(same, []).append(outcome)
-    # For a reader, a folder of like files is one row.
-    merged: list[Outcome] = []
-    for (folder, *_), group in alike.items():
-        stored, rejected = sum(o.stored for o in group), sum(o.rejected for o in group)
-        whole = replace(group[0], source=f"{folder}/ ({len(group):,} files)", stored=stored, rejected=rejected)
-        merged += [whole] if len(group) > 5 else group
-    read = [outcome for outcome in (merged if format == "table" else outcomes) if outcome.form]
-    if format != "table":
-        show(SUMMARY, ([getattr(outcome, name) for name in SUMMARY] for outcome in read), format)
-    elif read:
-        show(SUMMARY, (["" if (cell := getattr(o, name)) is None else cell for name in SUMMARY] for o in read), format)
-    for outcome in merged:
-        for text in [f"failed: {outcome.error}"] if outcome.error else outcome.notes:
-            note(f"{outcome.source}: {text}".replace("\n", " "))
-    if report:
-        note(f"Report: {str(report).removeprefix(here)}")
-    if any(outcome.error for outcome in outcomes):
-        raise typer.Exit(1)
+    summarise(result.outcomes, format, result.report)

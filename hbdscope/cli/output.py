@@ -9,13 +9,8 @@ from contextlib import contextmanager
 from datetime import datetime
 from decimal import Decimal
 from itertools import islice
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-import typer
-
-Lake = Annotated[Path | None, typer.Option("--lake", metavar="DIR", help="Folder of the lake.  [default: ./lake]")]
-Format = Annotated[Literal["table", "csv", "json"], typer.Option("--format", help="How to print the result.")]
 TABLE_ROWS = 1_000
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

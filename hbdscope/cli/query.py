@@ -2,7 +2,7 @@
 
 import os
 import sys
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import chain, islice
 from pathlib import Path
 from select import select
@@ -11,13 +11,13 @@ from typing import Annotated
 import typer
 
 import hbdscope
-from hbdscope.cli.output import Format, Lake, show
+from hbdscope.cli.options import Account, First, Format, Lake, Last, days
+from hbdscope.cli.output import show
 from hbdscope.errors import Problem
 
 LISTING = """select view_name as name, comment as holds from duckdb_views() where not internal
 order by name like 'raw%' or holds like 'Working table%', name"""
 ISO_TIME = "replace(strftime(timezone('UTC', {}), '%Y-%m-%dT%H:%M:%S.%f+00:00'), '.000000', '')"
-DAY = ["%Y-%m-%d"]
 
 
 def sql(
@@ -69,11 +69,9 @@ def _text(query: str | None) -> str:
 
 def report(
     week: Annotated[str | None, typer.Option(metavar="2025-W10", help="One ISO week.")] = None,
-    first: Annotated[datetime | None, typer.Option("--from", formats=DAY, metavar="DAY", help="First day.")] = None,
-    last: Annotated[
-        datetime | None, typer.Option("--to", formats=DAY, metavar="DAY", help="Last day, included.")
-    ] = None,
-    account: Annotated[str | None, typer.Option(metavar="NAME", help="Show this account's jobs only.")] = None,
+    first: First = None,
+    last: Last = None,
+    account: Account = None,
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default in the lake's reports folder.")
     ] = None,
@@ -87,7 +85,7 @@ def report(
     from hbdscope import settings
     from hbdscope.pipeline.report import Period, write_report
 
-    first_day, last_day = first.date() if first else date.min, last.date() if last else date.max
+    first_day, last_day = days(first, last)
     if week:
         if first or last:
             raise typer.BadParameter("give either --week, or --from and --to")
@@ -96,6 +94,4 @@ def report(
         except ValueError:
             raise typer.BadParameter("write it like 2025-W10", param_hint="--week") from None
         last_day = first_day + timedelta(6)
-    if last_day < first_day:
-        raise typer.BadParameter("--to is before --from")
     show(["report"], [[str(write_report(settings.load(lake), Period(first_day, last_day), account, output))]], format)

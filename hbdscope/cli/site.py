@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 import typer
 
 import hbdscope
-from hbdscope.cli.output import Format, Lake, note, show
+from hbdscope.cli.options import Format, Lake
+from hbdscope.cli.output import note, show
 from hbdscope.errors import Problem
 
 TIME = ["%Y-%m-%d", "%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"]

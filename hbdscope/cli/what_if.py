@@ -1,16 +1,15 @@
 """The what-if command."""
 
-from datetime import date, datetime
 from typing import Annotated, Literal
 
 import typer
 
 import hbdscope
-from hbdscope.cli.output import Format, Lake, note, show
+from hbdscope.cli.options import Account, First, Format, Lake, Last, days
+from hbdscope.cli.output import note, show
 from hbdscope.errors import Problem
 
 MOST_SIZES, LARGEST = 32, 1_000_000
-DAY = ["%Y-%m-%d"]
 TABLE = ["cluster", "domain GPUs", "contained", "newly crossed", "stranded", "modelled gain", "measured gain"]
 LEGEND = """Contained: of the GPU-hours whose TP or EP crossed. Newly crossed and gains are in GPU-hours.
 Stranded: of a domain's GPUs, if no smaller job fills the gaps."""
@@ -22,11 +21,9 @@ def _count(help: str) -> object:
 
 def what_if(
     domain_gpus: Annotated[str, typer.Option(metavar="N,N", help="Domain sizes to try.")] = "8,16,32,72,144,576",
-    first: Annotated[datetime | None, typer.Option("--from", formats=DAY, metavar="DAY", help="First day.")] = None,
-    last: Annotated[
-        datetime | None, typer.Option("--to", formats=DAY, metavar="DAY", help="Last day, included.")
-    ] = None,
-    account: Annotated[str | None, typer.Option(metavar="NAME", help="Only this account's jobs.")] = None,
+    first: First = None,
+    last: Last = None,
+    account: Account = None,
     cluster: Annotated[str | None, typer.Option(metavar="NAME", help="Only this cluster.")] = None,
     layers: Annotated[int, _count("Layers of the trained model.")] = 80,
     hidden: Annotated[int, _count("Its hidden size.")] = 8192,
@@ -56,9 +53,7 @@ def what_if(
         raise typer.BadParameter(advice, param_hint="--domain-gpus")
     if not 1 <= imbalance <= 1000:
         raise typer.BadParameter("give a number from 1 to 1000", param_hint="--imbalance")
-    first_day, last_day = first.date() if first else date.min, last.date() if last else date.max
-    if last_day < first_day:
-        raise typer.BadParameter("--to is before --from")
+    first_day, last_day = days(first, last)
     shape = Shape(layers, hidden, sequence, micro_batch, microbatches, top_k, imbalance, collectives == "hierarchical")
     with hbdscope.connect(lake) as db:
         is_simulated = dict(db.sql("select cluster, is_simulated from clusters order by cluster").fetchall())

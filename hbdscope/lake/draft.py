@@ -18,16 +18,15 @@ import polars as pl
 
 from hbdscope.errors import Problem
 from hbdscope.lake import checksums
+from hbdscope.lake.deltas import write_deltas
 from hbdscope.lake.folder import WHOLE, Folder, blank
 from hbdscope.lake.snapshot import MANIFEST, Manifest, Snapshot, searchable
-from hbdscope.schemas import TABLES, Table
-from hbdscope.schemas.frames import conform, empty, schema
+from hbdscope.schemas import COUNTERS, TABLES, Table
+from hbdscope.schemas.frames import conform
 from hbdscope.schemas.settings import Settings
 
 STAMP = "%Y%m%dT%H%M%S%f"
 LOCK_SECONDS = 600
-COUNTERS = "raw_counters"
-COUNTER_ROW_GROUP = 1 << 18
 
 
 class Draft(Folder):
@@ -52,7 +51,7 @@ class Draft(Folder):
     def write_counters(self, chunks: Iterable[pl.DataFrame], day: date) -> None:
         """Replace one day of samples, a chunk at a time. The chunks may be read from the day's old file."""
         path = self.path / f"{day}.partial"
-        _write_deltas(chunks, path)
+        write_deltas(chunks, path)
         path.rename(self._vacate(COUNTERS, day))
         self.changed[COUNTERS] = min(day, self.changed.get(COUNTERS, date.max))
 
@@ -207,26 +206,3 @@ def _sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def _write_deltas(chunks: Iterable[pl.DataFrame], path: Path) -> None:
-    """Sorted counters differ little from row to row, and only PyArrow can store the differences."""
-    import pyarrow
-    import pyarrow.parquet
-
-    text = [name for name, type in schema(COUNTERS).items() if type == pl.String]
-    # Names come as dictionaries, which spares hashing them for each sample, and are read back as plain text.
-    types = dict.fromkeys(text, pyarrow.dictionary(pyarrow.int32(), pyarrow.large_string()))
-    types["sampled_at"] = pyarrow.timestamp("ms", "UTC")
-    fields = pyarrow.schema((f.name, types.get(f.name, f.type)) for f in empty(COUNTERS).to_arrow().schema)
-    with pyarrow.parquet.ParquetWriter(
-        path,
-        fields,
-        compression="zstd",
-        use_dictionary=[*text, "decimals"],
-        column_encoding=dict.fromkeys(["sampled_at", "value"], "DELTA_BINARY_PACKED"),
-        write_statistics=["sampled_at"],
-        store_schema=False,
-    ) as writer:
-        for chunk in chunks:
-            writer.write_table(chunk.select(fields.names).to_arrow().cast(fields), COUNTER_ROW_GROUP)

@@ -13,13 +13,13 @@ import polars as pl
 
 from hbdscope import transforms
 from hbdscope.lake.catalog import catalog
-from hbdscope.lake.draft import COUNTERS, Draft
+from hbdscope.lake.draft import Draft
 from hbdscope.lake.folder import WHOLE, Folder
 from hbdscope.lake.snapshot import CATALOG
 from hbdscope.limits import limits
 from hbdscope.pipeline import progress
 from hbdscope.pipeline.models import Models, code_digest
-from hbdscope.schemas import TABLES
+from hbdscope.schemas import COUNTERS, TABLES
 from hbdscope.schemas.settings import MODEL_SETTINGS, Cluster
 from hbdscope.transforms import merging
 

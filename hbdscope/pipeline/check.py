@@ -14,7 +14,7 @@ from hbdscope import evidence, sources, transforms
 from hbdscope.errors import Problem
 from hbdscope.lake.draft import Draft, open_draft
 from hbdscope.lake.snapshot import Snapshot
-from hbdscope.pipeline import ingest
+from hbdscope.pipeline import ingest, inputs
 from hbdscope.pipeline.build import build
 from hbdscope.schemas.frames import TIME
 from hbdscope.schemas.settings import Settings
@@ -78,8 +78,8 @@ def topology(settings: Settings, files: list[Path], request: Request, cluster: s
         nodes = found.nodes.filter(pl.col("valid_to").is_null(), pl.col("cluster") == cluster if cluster else True)
         if nodes["domain"].null_count() < len(nodes) and hosts.is_in(nodes["node"].implode()).all():
             return Topology(nodes, found.hops)
-    given = ingest.inputs(files, Options(), settings) or [
-        s for s in ingest.configured(settings, only_changed=False) if _is_hardware(s)
+    given = inputs.find(files, Options(), settings) or [
+        s for s in inputs.configured(settings, only_changed=False) if _is_hardware(s)
     ]
     with tempfile.TemporaryDirectory() as folder, open_draft(msgspec.structs.replace(settings, lake=folder)) as draft:
         for outcome in ingest.ingest(draft, given):
@@ -90,7 +90,7 @@ def topology(settings: Settings, files: list[Path], request: Request, cluster: s
         return Topology(*(draft.scan(name).collect() for name in TOPOLOGY))
 
 
-def _is_hardware(source: ingest.Input) -> bool:
+def _is_hardware(source: inputs.Input) -> bool:
     try:
         return sources.recognise(File(source.path, source.name)).form in ("topology", "nodes")
     except Problem:

@@ -7,6 +7,8 @@ from hbdscope.pipeline.staging import Staging
 
 # The lake's one cluster, until something names it.
 UNNAMED = "default"
+# The macro periods relies on this.
+MAX_CLUSTERS = 1000
 
 
 def assign(draft: Draft, staging: Staging, stated: list[str | None]) -> dict[int, str]:
@@ -14,8 +16,13 @@ def assign(draft: Draft, staging: Staging, stated: list[str | None]) -> dict[int
     for number, name in enumerate(stated):
         if name := name or draft.settings.cluster:
             staging.fill_cluster(number, name)
-    named = {name for names in staging.clusters.values() for name in names if name}
+    named: set[str] = set()
     refusals = {}
+    for number, names in sorted(staging.clusters.items()):
+        if len({*draft.manifest.clusters, *named, *names}) > MAX_CLUSTERS:
+            refusals[number] = f"the lake would have over {MAX_CLUSTERS:,} clusters. Check its Cluster column."
+        else:
+            named.update(filter(None, names))
     if draft.manifest.clusters == [UNNAMED] and UNNAMED not in named:
         # Had the files come in the other order, the unnamed ones would have joined the named cluster.
         name = draft.settings.cluster or (min(named) if len(named) == 1 else None)
@@ -25,7 +32,7 @@ def assign(draft: Draft, staging: Staging, stated: list[str | None]) -> dict[int
             reason = (
                 "the lake holds some of its jobs under no cluster name. Set `cluster` in the settings to name them."
             )
-            refusals = dict.fromkeys(staging.clusters, reason)
+            refusals |= dict.fromkeys(staging.clusters, reason)
     known = sorted({*draft.manifest.clusters, *named}) or [UNNAMED]
     for number, names in staging.clusters.items():
         if None in names and len(known) > 1:

@@ -16,7 +16,8 @@ from hbdscope.errors import Problem
 from hbdscope.lake.draft import Draft
 from hbdscope.pipeline import progress
 from hbdscope.pipeline.build import build
-from hbdscope.pipeline.ingest import Input, Outcome, ingest
+from hbdscope.pipeline.ingest import Outcome, ingest
+from hbdscope.pipeline.inputs import Input
 from hbdscope.pipeline.staging import Staging
 from hbdscope.pipeline.store import store
 from hbdscope.pipeline.transaction import commit

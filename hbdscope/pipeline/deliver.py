@@ -9,7 +9,7 @@ from pathlib import Path
 import filelock
 
 from hbdscope.errors import Problem
-from hbdscope.reports.page import markdown_text
+from hbdscope.reports.text import markdown_text
 from hbdscope.schemas.settings import Settings
 
 

@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 
 import duckdb
@@ -12,7 +13,7 @@ import polars as pl
 from pyarrow.parquet import ParquetWriter, read_metadata
 
 from hbdscope.errors import Problem
-from hbdscope.reports.page import render
+from hbdscope.reports.text import render
 from hbdscope.schemas import COLUMNS
 from hbdscope.schemas.frames import conform
 from hbdscope.transforms import hostlists
@@ -63,13 +64,13 @@ RENUMBERED = """select rows.* replace (number || id_suffix(job_id) as job_id)
 
 class Pseudonyms:
     def __init__(self, key: bytes, hosts: set[str]) -> None:
-        self.key = key
+        self.digest = lru_cache(BATCH_ROWS)(lambda text: hmac.digest(key, text.encode(), "sha256").hex()[:12])
         # Numbered in the order of their real names, since torchrun and Slurm rank hosts by name.
         hashed = self.of("n", sorted(hosts))
         self.hosts = {name: f"n{number:06}{hashed[name][1:6]}" for number, name in enumerate(hashed, 1)}
 
     def of(self, kind: str, names: Iterable[str]) -> dict[str, str]:
-        return {n: f"{kind}-{hmac.digest(self.key, f'{kind}:{n}'.encode(), 'sha256').hex()[:12]}" for n in names}
+        return {name: f"{kind}-{self.digest(f'{kind}:{name}')}" for name in names}
 
     def hide(self, rows: pl.DataFrame) -> pl.DataFrame:
         def renamed(names: pl.Expr, new: dict[str, str]) -> pl.Expr:

@@ -1,13 +1,10 @@
 """Files into stored tables. A file that is refused adds nothing, and stops no other."""
 
 import gzip
-import hashlib
 import lzma
-import os
 import tempfile
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -15,36 +12,23 @@ from functools import partial
 from itertools import compress, groupby
 from pathlib import Path
 
-import msgspec
 import polars as pl
 
 from hbdscope import sources
 from hbdscope.errors import Problem
-from hbdscope.lake.draft import COUNTERS, Draft
-from hbdscope.lake.folder import Folder
-from hbdscope.lake.snapshot import MANIFEST, Snapshot
+from hbdscope.lake.draft import Draft
 from hbdscope.parallel import in_parallel
 from hbdscope.pipeline import clusters, progress
-from hbdscope.pipeline.models import code_digest
+from hbdscope.pipeline.inputs import Input, is_folder
 from hbdscope.pipeline.staging import Staging
 from hbdscope.pipeline.store import store
-from hbdscope.schemas import TABLES
+from hbdscope.schemas import COUNTERS
 from hbdscope.schemas.frames import schema
 from hbdscope.schemas.settings import Settings
 from hbdscope.sources import job_files
-from hbdscope.sources.file import CHUNK_BYTES, MAX_REJECTS, File, Options, Reading
+from hbdscope.sources.file import CHUNK_BYTES, MAX_REJECTS, File, Reading
 
 UNREADABLE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, PermissionError, FileNotFoundError)
-
-
-@dataclass(frozen=True)
-class Input:
-    path: Path
-    name: str
-    options: Options = field(default_factory=Options)
-    is_in_folder: bool = False
-    # Of a configured file, as it was before it was read.
-    digest: str | None = None
 
 
 @dataclass
@@ -59,58 +43,6 @@ class Outcome:
     timezone: str | None = None
     error: str | None = None
     notes: list[str] = field(default_factory=list)
-
-
-def inputs(paths: Iterable[str | Path], options: Options, settings: Settings) -> list[Input]:
-    """Each file once, folders included, without hidden files or the lake itself."""
-    lake = Path(settings.lake).resolve()
-
-    def files(path: Path) -> Iterator[Path]:
-        # A folder that cannot be listed stays an input, so that its outcome says so.
-        if not _is_folder(path) or not os.access(path, os.R_OK | os.X_OK):
-            yield path
-        elif path.resolve() == lake:
-            return
-        elif (path / "current" / MANIFEST).exists() and (other := Snapshot.find(path)):
-            stored = (table.name for table in TABLES.values() if table.kind == "stored" and "cluster" in table.columns)
-            yield from (file for table in stored for file in sorted(other.path.glob(f"{table}/*.parquet")))
-        else:
-            for child in sorted(path.iterdir()):
-                if (
-                    not child.name.startswith(".")
-                    and child.name != "hbdscope.toml"
-                    and not (_is_folder(child) and child.is_symlink())
-                ):
-                    yield from files(child)
-
-    named = [Path(path).absolute() for path in paths]
-    found, is_named = dict.fromkeys(file for path in named for file in files(path)), set(named).__contains__
-    return [Input(path, str(path), options, not is_named(path)) for path in found]
-
-
-def _is_folder(path: Path) -> bool:
-    return os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises where permission is lacking)
-
-
-def configured(settings: Settings, only_changed: bool = True) -> list[Input]:
-    """The settings' files. One that was read before, with its present size, time and settings, is left out."""
-    found = inputs(settings.paths, Options(), settings)
-    for name, cluster in settings.clusters.items():
-        found += inputs(cluster.paths, Options(cluster=name), settings)
-    snapshot = Snapshot.find(Path(settings.lake))
-    read = set(Folder(snapshot.path).scan("raw_inputs").collect()["digest"]) if snapshot and only_changed else set()
-    context = msgspec.json.encode(
-        [code_digest(), msgspec.structs.replace(settings, notify=[], threads=None, memory_gb=None)]
-    )
-
-    def digested(source: Input) -> Input:
-        with suppress(OSError):
-            status = source.path.stat()
-            state = f"{source.name} {source.options} {status.st_size} {status.st_mtime_ns}".encode(errors="replace")
-            return replace(source, digest=hashlib.sha256(context + state).hexdigest()[:24])
-        return source
-
-    return [source for source in map(digested, found) if source.digest not in read]
 
 
 def holds_counters(source: Input, settings: Settings) -> bool:
@@ -179,7 +111,7 @@ def _read(numbered: tuple[int, Input], staging: Staging, draft: Draft) -> Outcom
     counts: Counter[bool] = Counter()
     first_reject, expired_before = None, datetime.fromisoformat(draft.manifest.counters_from).replace(tzinfo=UTC)
     try:
-        if _is_folder(source.path):
+        if is_folder(source.path):
             return Outcome(source.name, notes=["Skipped: you may not read this folder."])
         reading = _recognise(file)
         for table, rows, records in reading.batches:

@@ -11,13 +11,14 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from hbdscope.errors import Problem
-from hbdscope.lake.draft import COUNTERS, Draft
+from hbdscope.lake.draft import Draft
 from hbdscope.pipeline import clusters, progress
 from hbdscope.pipeline.ingest import Outcome
 from hbdscope.pipeline.prometheus_client import Prometheus, TooMuch
 from hbdscope.pipeline.staging import Staging
 from hbdscope.pipeline.store import store
 from hbdscope.pipeline.transaction import commit
+from hbdscope.schemas import COUNTERS
 from hbdscope.sources import prometheus_json
 from hbdscope.sources.exporters import INFO, Exporters
 from hbdscope.sources.file import File

@@ -9,10 +9,9 @@ from threading import Lock
 
 import polars as pl
 
-from hbdscope.lake.draft import COUNTERS
 from hbdscope.lake.folder import WHOLE
 from hbdscope.pipeline.store_counters import packed
-from hbdscope.schemas import TABLES
+from hbdscope.schemas import COUNTERS, TABLES
 from hbdscope.schemas.frames import conform, empty, partition_start
 
 ROWS_IN_MEMORY = 2_000_000

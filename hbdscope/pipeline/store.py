@@ -7,11 +7,11 @@ from itertools import accumulate
 import numpy as np
 import polars as pl
 
-from hbdscope.lake.draft import COUNTERS, Draft
+from hbdscope.lake.draft import Draft
 from hbdscope.limits import limits
 from hbdscope.pipeline.staging import Staging
 from hbdscope.pipeline.store_counters import store_day
-from hbdscope.schemas import TABLES
+from hbdscope.schemas import COUNTERS, TABLES
 from hbdscope.schemas.frames import empty, partition_start
 from hbdscope.transforms import identity, merging
 

@@ -13,7 +13,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hbdscope.lake.draft import COUNTERS, Draft
+from hbdscope.lake.draft import Draft
+from hbdscope.schemas import COUNTERS
 from hbdscope.schemas.frames import TIME
 from hbdscope.transforms.arrays import runs
 from hbdscope.transforms.intervals import CHUNK_SAMPLES, DAY, SERIES

@@ -1,39 +1,17 @@
 """The report as a page, a summary and an index."""
 
-import re
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-import jinja2
-
 from hbdscope import charts
+from hbdscope.reports import text
 from hbdscope.reports.scope import Scope
 from hbdscope.reports.svg import svg
+from hbdscope.reports.text import duration, number, share
 
 Figures = dict[str, Any]
 DRIFT_DAYS = 364
-
-
-def number(value: float | None) -> str:
-    if value is None:
-        return "unknown"
-    return f"{value:,.0f}" if abs(value) >= 10 or value == int(value) else f"{value:.2g}"
-
-
-def share(value: float | None) -> str:
-    if value is None:
-        return "unknown"
-    return f"{value:.1%}" if 0 < value < 0.1 or 0.99 < value < 1 else f"{value:.0%}"
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return "unknown"
-    size, unit = (3600, "h") if seconds >= 3600 else (60, "min") if seconds >= 60 else (1, "s")
-    return f"{number(seconds / size)} {unit}"
-
-
 HEADLINES = {
     "gpu_hours": ("GPU-hours", number),
     "jobs": ("GPU jobs started", number),
@@ -55,12 +33,6 @@ def headlines(figures: Figures) -> list[tuple[str, str, str | None]]:
     ]
 
 
-def markdown_text(value: object) -> str:
-    """Users' text must not become markup, a link or a mention."""
-    text = re.sub(r"[\\`*_\[\]#!]", r"\\\g<0>", re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", str(value)))
-    return re.sub(r"[&<>|~@]|:(?=/)|(?<=www)\.", lambda mark: f"&#{ord(mark[0])};", text)
-
-
 def _rank_picture(scope: Scope, job: Figures) -> Any:
     rows = scope.rows(
         """select layout, dimension, rank_domains, plane_size
@@ -80,15 +52,5 @@ def _history(scope: Scope, days: int = DRIFT_DAYS) -> Scope:
 
 
 def render(template: str, **values: Any) -> str:
-    is_page = template.endswith(".html")
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("hbdscope.reports"),
-        autoescape=is_page,
-        finalize=None if is_page else markdown_text,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-    )
-    pages.filters |= {"svg": svg, "number": number, "share": share, "duration": duration}
-    return pages.get_template(template).render(
-        charts=charts, headlines=headlines, rank_picture=_rank_picture, history=_history, **values
-    )
+    helpers = {"charts": charts, "headlines": headlines, "rank_picture": _rank_picture, "history": _history}
+    return text.render(template, svg, **helpers, **values)

@@ -40,7 +40,7 @@ def ranks_by_domain(crossing: Mapping[str, Any]) -> dict[str, list[Rank]]:
     ]
     domains = [name for *_, name in sorted(slots)]
     axes = layouts.groups(layouts.parse(crossing["layout"]), len(domains))[crossing["dimension"]]
-    leaders = [rank - sum(rank // stride % size * stride for size, stride in axes) for rank in range(len(domains))]
+    leaders = [layouts.leader(rank, axes) for rank in range(len(domains))]
     crossed = sorted({leader for rank, leader in enumerate(leaders) if domains[rank] != domains[leader]})
     numbers = {leader: number for number, leader in enumerate(crossed)}
     found: dict[str, list[Rank]] = {}

@@ -7,6 +7,7 @@ import polars as pl
 
 from hbdscope.errors import Problem
 from hbdscope.sources.file import Batch, File
+from hbdscope.sources.ibnetdiscover import switch_name
 from hbdscope.sources.plain import fabric_id, link_claims, node_facts
 from hbdscope.sources.samples import Samples
 from hbdscope.transforms import hostlists
@@ -81,7 +82,7 @@ class Exporters(Samples):
         port = labels.get("port", "")
         if guid := labels.get("guid"):
             if labels["__name__"].startswith("infiniband_switch"):
-                return _switch(self.described.get(guid, guid)), port
+                return switch_name(self.described.get(guid, guid)), port
             return _adapter(self.described.get(guid, ""), guid, port)
         if is_gpu:
             return self._host(labels), f"gpu{labels.get('gpu') or labels.get('uuid', '')}"
@@ -91,10 +92,6 @@ class Exporters(Samples):
 def _port(device: str, port: str) -> str:
     """An adapter's first port goes by the adapter's name."""
     return device if device and port in ("", "1") else f"{device}:{port}".lstrip(":")
-
-
-def _switch(description: str) -> str:
-    return re.sub(r"^MF0;([^:]+):[^/]+/U1$", r"\1", description.strip())
 
 
 def _adapter(description: str, guid: str, port: str) -> tuple[str, str]:
@@ -108,7 +105,7 @@ def _adapter(description: str, guid: str, port: str) -> tuple[str, str]:
 def _far_end(labels: Labels) -> tuple[str, str, str]:
     text, guid, port = (labels.get(name, "") for name in ("uplink", "uplink_guid", "uplink_port"))
     if labels.get("uplink_type") == "SW":
-        return _switch(text) or guid, port, "switch"
+        return switch_name(text) or guid, port, "switch"
     device, port = _adapter(text, guid, port)
     return device, port, "adapter" if device == guid else "host"
 

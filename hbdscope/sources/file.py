@@ -15,11 +15,10 @@ from xopen import xopen
 from hbdscope.errors import Problem
 from hbdscope.schemas.settings import Settings
 
+MEGABYTE = 1 << 20
 CHUNK_BYTES = 16 << 20
 HEAD_BYTES = 256 << 10
 MAX_RECORD_BYTES = 16 << 20
-# Of a file that is read whole.
-MAX_TEXT_BYTES = 256 << 20
 MAX_REJECTS = 100_000
 MAX_EXPANSION, ANY_EXPANSION_BYTES = 400, 64 << 20
 
@@ -96,11 +95,14 @@ class File:
     def head(self) -> str:
         return next(self.chunks(HEAD_BYTES), b"").decode()
 
-    def text(self) -> str:
-        chunks = list(islice(self.chunks(CHUNK_BYTES), MAX_TEXT_BYTES // CHUNK_BYTES + 1))
-        if sum(map(len, chunks)) > MAX_TEXT_BYTES:
-            raise Problem(f"it is over {MAX_TEXT_BYTES >> 20} MB, too much for a file of its kind. Split it.")
-        return b"".join(chunks).decode()
+    def whole(self, megabytes: int = 256) -> bytes:
+        chunks = list(islice(self.chunks(MEGABYTE), megabytes + 1))
+        if len(chunks) > megabytes:
+            raise Problem(f"it is over {megabytes} MB, the most that is read of its kind. Split it, or leave it out.")
+        return b"".join(chunks)
+
+    def text(self, megabytes: int = 256) -> str:
+        return self.whole(megabytes).decode()
 
 
 def rejects(lines: list[tuple[int, str]]) -> Batch:

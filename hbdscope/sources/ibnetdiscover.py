@@ -98,7 +98,7 @@ def _cables(text: str) -> tuple[list[Cable], list[tuple[int, str]]]:
 
 def _names(ends: set[End]) -> dict[End, tuple[str, str, str]]:
     """Each end's device, port and kind. Descriptions are free text, so the GUID stands in where they clash."""
-    switches = Counter(_switch(name).lower() for _, name in {(e.guid, e.description) for e in ends if e.is_switch})
+    switches = Counter(switch_name(name).lower() for _, name in {(e.guid, e.description) for e in ends if e.is_switch})
     adapters = Counter((end.description, end.port) for end in ends if not end.is_switch)
     names = {}
     for end in ends:
@@ -106,7 +106,7 @@ def _names(ends: set[End]) -> dict[End, tuple[str, str, str]]:
         host, adapter, *_ = [*end.description.split(), "", ""]
         is_named = host and host.lower() not in DEFAULT_NAMES
         if end.is_switch:
-            name = _switch(end.description)
+            name = switch_name(end.description)
             names[end] = (
                 name if name and switches[name.lower()] == 1 else f"{name} {guid}".strip(),
                 end.port,
@@ -123,6 +123,6 @@ def _names(ends: set[End]) -> dict[End, tuple[str, str, str]]:
     return names
 
 
-def _switch(description: str) -> str:
+def switch_name(description: str) -> str:
     """A managed switch wraps its host name, as in MF0;leaf1:MQM9700/U1."""
     return re.sub(r"^MF0;([^:]+):[^/]+/U1$", r"\1", description.strip())

@@ -13,7 +13,7 @@ import polars as pl
 from hbdscope.errors import Problem
 from hbdscope.schemas.frames import schema
 from hbdscope.schemas.settings import Settings
-from hbdscope.sources.file import Batch, File, Reading, rejects
+from hbdscope.sources.file import MEGABYTE, Batch, File, Reading, rejects
 from hbdscope.sources.rows import stated_at
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # Scripts and logs may quote any other format, and are claimed only on signs that no other format has.
 TURN = -1
-MEGABYTE, LOG_MEGABYTES, SCRIPTS_MEGABYTES = 1 << 20, 32, 256
+LOG_MEGABYTES = 32
 # slurm-123.out and 123.sbatch; also name-1234.out, where fewer digits are more likely a counter than a job.
 JOB_ID = re.compile(r"^(?:slurm[-_]|job[-_])?(\d+(?:[_+]\d+)?)\.[a-z]|[-_.](\d{4,}(?:_\d{1,3})?)\.(?:out|err)\b")
 STORED_SCRIPT = re.compile(r"(?m)^Batch Script for (\d+(?:[_+]\d+|_\[.*\])?)\r?\n-{80}\r?$\n?")
@@ -104,13 +104,6 @@ def as_row(found: "Finding") -> Row:
     return found._asdict() | {"task_distribution": found.distribution}
 
 
-def _text(file: File, megabytes: int) -> str:
-    chunks = list(islice(file.chunks(MEGABYTE), megabytes + 1))
-    if len(chunks) > megabytes:
-        raise Problem(f"it is over {megabytes} MB, the most that is read of its kind. Split it, or leave it out.")
-    return b"".join(chunks).decode()
-
-
 def script_rows(text: str, file: File | None = None) -> list[Row]:
     from hbdscope import evidence
     from hbdscope.evidence.findings import Finding
@@ -121,13 +114,13 @@ def script_rows(text: str, file: File | None = None) -> list[Row]:
 
 
 def _script(file: File) -> list[Row]:
-    return script_rows(_text(file, 1), file)
+    return script_rows(file.text(1), file)
 
 
 def _config(file: File) -> list[Row]:
     from hbdscope.evidence.findings import of_config
 
-    found = of_config(text := _text(file, 1))
+    found = of_config(text := file.text(1))
     if found is None and (key := DEGREE_KEY.search(text)):
         line = text.count("\n", 0, key.start()) + 1
         raise Problem(
@@ -162,6 +155,6 @@ def stored_scripts(text: str) -> tuple[list[Row], list[tuple[int, str]]]:
 
 
 def _stored_scripts(file: File) -> Iterator[Batch]:
-    rows, left_out = stored_scripts(_text(file, SCRIPTS_MEGABYTES))
+    rows, left_out = stored_scripts(file.text())
     yield _batch(file, "script", rows)
     yield rejects(left_out)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from hbdscope.errors import Problem
-from hbdscope.sources.file import MAX_RECORD_BYTES, Batch, File, Reading
+from hbdscope.sources.file import Batch, File, Reading
 from hbdscope.sources.rows import stated_at
 from hbdscope.sources.samples import Samples
 
@@ -22,10 +22,7 @@ def recognise(file: File) -> Reading | None:
 def _read(file: File) -> Iterator[Batch]:
     if not (file.options.node and file.options.at):
         raise Problem("perfquery names neither host nor time. Give --node, as HOST or HOST:mlx5_0, and --at.")
-    chunks = file.chunks(MAX_RECORD_BYTES)
-    _, *records = HEADER.split(next(chunks).decode())
-    if next(chunks, None):
-        raise Problem(f"it is over {MAX_RECORD_BYTES >> 20} MB. Keep one reading of one host in each file.")
+    _, *records = HEADER.split(file.text(16))
     node, _, device = file.options.node.partition(":")
     lids = set(records[1::4])
     if device and len(lids) > 1:

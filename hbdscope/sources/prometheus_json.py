@@ -10,10 +10,10 @@ import polars as pl
 from hbdscope.errors import Problem
 from hbdscope.schemas.frames import TIME
 from hbdscope.sources.exporters import Exporters, Labels
-from hbdscope.sources.file import CHUNK_BYTES, Batch, File, Reading
+from hbdscope.sources.file import Batch, File, Reading
 
 TURN = -1
-MAX_ANSWER_BYTES = 512 << 20
+MAX_MEGABYTES = 512
 BATCH_BYTES = 16 << 20
 LATEST_SECONDS = 1e10
 
@@ -45,13 +45,8 @@ def recognise(file: File) -> Reading | None:
 
 
 def _read(file: File) -> Iterator[Batch]:
-    text = bytearray()
-    for chunk in file.chunks(CHUNK_BYTES):
-        text += chunk
-        if len(text) > MAX_ANSWER_BYTES:
-            raise Problem(f"it is over {MAX_ANSWER_BYTES >> 20} MB. Save shorter windows, each in a file of its own.")
     try:
-        answers = msgspec.json.Decoder(Answer).decode_lines(text)
+        answers = msgspec.json.Decoder(Answer).decode_lines(file.whole(MAX_MEGABYTES))
     except msgspec.DecodeError as error:
         raise Problem(f"it is not a whole answer to a query like metric[1h] ({error}). Save it again.") from None
     exporters = Exporters(file)

@@ -27,7 +27,7 @@ def recognise(file: File) -> Reading | None:
 
 
 def _read(file: File, table: str) -> Iterator[Batch]:
-    if table == "counter_ends":  # an index of the other lake's files; storing its samples writes ours
+    if TABLES[table].follows:
         return
     try:
         for rows in pl.scan_parquet(file.path, glob=False).collect_batches(chunk_size=BATCH_ROWS):

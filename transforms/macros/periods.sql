@@ -11,3 +11,5 @@ select
 from clusters
 join (select distinct cluster, size_unit from daily_size_mix) using (cluster)
 join (select cluster, min(held_from) as first_at, max(held_to) as last_at from node_spans group by all) using (cluster)
+-- A lake has no more clusters. Without this DuckDB expects millions of rows, and hashes all jobs to join them.
+limit 1000
