@@ -58,5 +58,5 @@ def rows(folder: Path, scale: float) -> Iterator[Row]:
     )
     fast, slow = middle - start, time.perf_counter() - middle
     assert ours == theirs
-    measured = f"{slow / fast:.1f}x a per-rank loop ({fast:.1f} s against {slow:.1f} s, in one process)"
+    measured = f"{slow / fast:.1f}x a per-rank loop ({fast:.2f} s against {slow:.1f} s, in one process)"
     yield Row(f"audit {jobs:,} multi-node jobs", measured, "20x", slow / fast >= 20)

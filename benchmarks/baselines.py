@@ -46,6 +46,23 @@ def untyped_copy(source: Path, output: Path) -> None:
     pl.scan_csv(source, separator="|", quote_char=None, infer_schema=False).sink_parquet(output)
 
 
+def bare_minimum(source: Path, output: Path) -> None:
+    """Split the text, parse its times, and write a finished lake's tables again. It works out no model."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    import polars as pl
+
+    cells = pl.read_csv(source, separator="|", quote_char=None, infer_schema=False)
+    cells.select(pl.col("Submit", "Eligible", "Start", "End").str.to_datetime("%Y-%m-%dT%H:%M:%S", cache=False))
+    output.mkdir()
+
+    def copy(path: Path) -> None:
+        pl.read_parquet(path).write_parquet(output / path.name, compression="lz4")
+
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        list(pool.map(copy, source.with_name("lake-0").glob("current/*/*.parquet")))
+
+
 def slurm2sql(source: Path, output: Path) -> int:
     """Its own path for saved exports, given a reader for this delimiter."""
     import csv

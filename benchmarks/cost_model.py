@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from timing import Row
 
 from hbdscope.transforms import communication, layouts
 from hbdscope.transforms.communication import FITTED, Constants, Shape
@@ -94,22 +95,21 @@ def held_out(everything: Cases, fitted_on: tuple[str, ...]) -> tuple[Constants, 
     return constants, len(others.tp), model, constant, width, coverage(others, constants)
 
 
-def rows(folder: Path, scale: float) -> Iterator[tuple[str, str, str, bool]]:
+def rows(folder: Path, scale: float) -> Iterator[Row]:
     if not RUNS.exists():
-        yield "Cost model", "not run: the Playbook's runs are not in ../shared", "", False
+        yield Row("Cost model", "not run: the Playbook's runs are not in ../shared", "", None)
         return
-    constants, count, model, constant, width, covered = held_out(cases(), FITTED_ON)
+    constants, count, model, constant, width, covered = held_out(everything := cases(), FITTED_ON)
     work = f"Cost model, fitted on {' and '.join(FITTED_ON)}, on {count} runs of the other sizes"
     measured = f"{model:.0%}; one constant {constant:.0%}; a constant for each TP width {width:.0%}"
-    yield f"{work}: error", measured, "below a constant's", model < constant and constants == FITTED
-    yield f"{work}: inside its range", f"{covered:.0%}", "at least 80%", covered >= 0.8
-
-
-if __name__ == "__main__":
-    for row in rows(Path(), 1):
-        print(*row, sep=" | ")
-    everything = cases()
-    print("fitted on | constants | other runs | model | one constant | constant by width | in range")
+    yield Row(f"{work}: error", measured, "below a constant's", model < constant and constants == FITTED)
+    yield Row(f"{work}: inside its range", f"{covered:.0%}", "at least 80%", covered >= 0.8)
     for fitted_on in combinations(MODELS, 2):
         constants, count, *shares = held_out(everything, fitted_on)
-        print(" and ".join(fitted_on), tuple(map(float, constants)), count, *map("{:.0%}".format, shares), sep=" | ")
+        measured = "error {:.0%}; one constant {:.0%}; by TP width {:.0%}; in range {:.0%}".format(*shares)
+        yield Row(
+            f"Cost model {tuple(map(float, constants))}, fitted on {' and '.join(fitted_on)}, on {count} runs",
+            measured,
+            "for scale",
+            None,
+        )

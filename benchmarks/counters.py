@@ -2,7 +2,6 @@
 
 import json
 import math
-import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -12,15 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from timing import timed
+from timing import HBDSCOPE, Row, Timing, growth, memory, model_growth, ratio, timed
 
 import hbdscope
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 import prometheus_server
 
-Row = tuple[str, str, str, bool | None]
-FIRST, PERIOD, SAMPLES, NODES, PORTS = 1_740_960_000, 30, 3 * 2880, 242, 8
+FIRST, PERIOD, SAMPLES, PORTS = 1_740_960_000, 30, 3 * 2880, 8
 TOP_RATE = 2e10
 BUSY = [f"node_infiniband_port_data_{way}_bytes_total" for way in ("transmitted", "received")]
 QUIET = [f"node_infiniband_{name}_total" for name in ("port_transmit_wait", "np_cnp_packets_sent")]
@@ -52,14 +50,32 @@ print(samples)
 
 
 def rows(folder: Path, scale: float) -> Iterator[Row]:
-    folder = folder / "counters"
-    (folder / "samples").mkdir(parents=True)
-    yield from _stored(folder, max(round(NODES * scale), 1))
+    per_node = PORTS * SAMPLES * len(BUSY + QUIET)
+    nodes = [max(round(millions * 1e6 * scale / per_node), 1) for millions in (10, 100, 300)]
+    sites, sizes = (
+        [folder / str(number) for number in range(3)],
+        "{:.0f}M, {:.0f}M and {:.0f}M samples".format(*(n * per_node / 1e6 for n in nodes)),
+    )
+    stored = [_stored(site, count) for site, count in zip(sites, nodes, strict=True)]
+    snapshot, work = (sites[1] / "lake/current").resolve(), f"{nodes[1] * per_node / 1e6:.0f}M counter samples"
+    size = sum(path.stat().st_size for name in ("raw_counters", "counter_ends") for path in (snapshot / name).iterdir())
+    each = size / nodes[1] / per_node
+    yield Row(f"store {work}", f"{each:.2f} bytes a sample", "at most 2", each <= 2)
+
+    plain = timed(sys.executable, "-c", PLAIN_DUCKDB, snapshot, sites[1] / "jobs.csv")
+    attributed = [timed(*HBDSCOPE, "ingest", site / "jobs.csv", "--lake", site / "lake") for site in sites]
+    yield ratio(f"attribute {work} to jobs", attributed[1], plain, "plain DuckDB", 2)
+    yield memory(f"attribute {work} to jobs", attributed[1], 2000)
+    yield _agreement(sites[1] / "lake", json.loads(plain.output))
+    yield growth(f"read, store and roll up: {sizes}", *stored, factor=3)
+    yield growth(f"attribute: {sizes}", *attributed, factor=3)
+    yield from (
+        row
+        for row in model_growth(sizes, *(site / "lake" for site in sites), factor=3)
+        if "port" in row.work or "counter" in row.work
+    )
     if prometheus_server.IS_HERE:
         yield _collected(folder, max(round(20 * scale), 1))
-    else:
-        yield "Collect from Prometheus", f"not run: {prometheus_server.MISSING}", "for scale", None
-    shutil.rmtree(folder)
 
 
 def _node(number: int, first: int, samples: int) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -87,37 +103,27 @@ def _node(number: int, first: int, samples: int) -> tuple[pl.DataFrame, pl.DataF
     )
 
 
-def _stored(folder: Path, nodes: int) -> Iterator[Row]:
+def _stored(folder: Path, nodes: int) -> Timing:
+    (folder / "samples").mkdir(parents=True)
     jobs = []
     for number in range(nodes):
         own, samples = _node(number, FIRST, SAMPLES)
         jobs.append(own)
         samples.write_parquet(folder / "samples" / f"{number}.parquet")
     pl.concat(jobs).with_row_index("job_id", 1).write_csv(folder / "jobs.csv")
-    count = nodes * PORTS * SAMPLES * len(BUSY + QUIET)
-    seconds, memory, _ = _timed(folder, "-m", "hbdscope", "ingest", "samples")
-    snapshot = (folder / "lake/current").resolve()
-    size = sum(path.stat().st_size for name in ("raw_counters", "counter_ends") for path in (snapshot / name).iterdir())
-    measured = f"{size / count:.2f} bytes a sample; read, stored and rolled up in {seconds:.1f} s and {memory:.2f} GB"
-    yield f"Store {count / 1e6:.0f}M counter samples", measured, "at most 2 bytes a sample", size / count <= 2
+    return timed(*HBDSCOPE, "ingest", folder / "samples", "--lake", folder / "lake")
 
-    plain, _, answer = _timed(folder, "-c", PLAIN_DUCKDB, snapshot, "jobs.csv")
-    seconds, memory, _ = _timed(folder, "-m", "hbdscope", "ingest", "jobs.csv")
-    with hbdscope.connect(folder / "lake") as db:
+
+def _agreement(lake: Path, expected: dict[str, float]) -> Row:
+    with hbdscope.connect(lake) as db:
         found = dict(db.sql("select job_id, tx_bytes from job_fabric where tx_bytes is not null").fetchall())
-    expected = json.loads(answer)
     assert found.keys() == expected.keys()
     # The query always splits an interval by time. hbdscope follows a clean step, which here moves a little of one.
     equal = sum(math.isclose(found[job], sent, rel_tol=1e-9, abs_tol=100) for job, sent in expected.items())
     assert equal > 0.6 * len(found)
     assert all(abs(found[job] - sent) < 0.3 * PORTS * PERIOD * TOP_RATE for job, sent in expected.items())
-    yield (
-        f"Attribute {count / 1e6:.0f}M stored samples to {len(found):,} jobs",
-        f"{seconds:.1f} s and {memory:.2f} GB; plain DuckDB {plain:.1f} s: {plain / seconds:.1f}x; "
-        f"{equal / len(found):.0%} of jobs equal, the rest within a third of one interval",
-        "2x a DuckDB window and range join; under 2 GB",
-        plain / seconds >= 2 and memory < 2,
-    )
+    measured = f"{equal / len(found):.0%} equal plain DuckDB's, the rest within a third of one interval"
+    return Row(f"the bytes of {len(found):,} jobs", measured, "for scale", None)
 
 
 def _collected(folder: Path, nodes: int) -> Row:
@@ -134,21 +140,10 @@ def _collected(folder: Path, nodes: int) -> Row:
         (site / "hbdscope.toml").write_text(
             f'timezone = "UTC"\nprometheus_url = "{server.url}"\nprometheus_since = {since}'
         )
-        bare, _, count = _timed(site, "-c", BARE_DOWNLOAD, server.url, first, int(time.time()))
-        ours, memory, _ = _timed(site, "-m", "hbdscope", "ingest")
+        bare = timed(sys.executable, "-c", BARE_DOWNLOAD, server.url, first, int(time.time()))
+        with chdir(site):
+            ours = timed(*HBDSCOPE, "ingest")
     with hbdscope.connect(site / "lake") as db:
         stored = db.sql("select count(*), sum(value) from raw_counters").fetchall()
-    assert stored == [(int(count), samples["value"].cast(pl.Int128).sum())]
-    return (
-        f"Collect {len(samples) / 1e6:.1f}M samples from Prometheus, models included",
-        f"{ours:.1f} s and {memory:.2f} GB; a bare download and json.load {bare:.1f} s",
-        "for scale",
-        None,
-    )
-
-
-def _timed(folder: Path, *arguments: object) -> tuple[float, float, str]:
-    """A Python process's wall seconds, peak gigabytes and output."""
-    with chdir(folder):
-        seconds, megabytes, output = timed(sys.executable, *arguments)
-    return seconds, megabytes * 2**20 / 1e9, output
+    assert stored == [(int(bare.output), samples["value"].cast(pl.Int128).sum())]
+    return ratio(f"collect {len(samples) / 1e6:.1f}M samples from Prometheus", ours, bare, "a bare download", 0)

@@ -5,12 +5,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import inputs
-from timing import HBDSCOPE, Row, Timing, memory, ratio, timed
+from timing import HBDSCOPE, Row, Timing, best, memory, ratio, timed
 
 import hbdscope
 
 BASELINES = [sys.executable, Path(__file__).with_name("baselines.py")]
-TEXT_GOALS = {"slurm2sql": 25, "slurm_usage": 20, "plain_pandas": 4, "tuned_pandas": 0, "untyped_copy": 0}
+TEXT_GOALS = {
+    "slurm2sql": 25,
+    "slurm_usage": 20,
+    "plain_pandas": 4,
+}
+TEXT_GOALS |= dict.fromkeys(["tuned_pandas", "bare_minimum", "untyped_copy"], 0)
 
 
 def ingested(source: Path, lake: Path, gpu_seconds: int) -> Timing:
@@ -26,7 +31,8 @@ def rows(folder: Path, scale: float) -> Iterator[Row]:
     ours = min(ingested(source, folder / f"lake-{run}", gpu_seconds) for run in range(3))
     work = f"ingest {jobs:,} jobs of sacct text"
     for name, goal in TEXT_GOALS.items():
-        other = timed(*BASELINES, name, source, folder / name)
+        runs = range(1 if name.startswith("slurm") else 3)
+        other = min(timed(*BASELINES, name, source, folder / f"{name}-{run}") for run in runs)
         assert other.output.split()[-1] in (str(gpu_seconds), "None"), (name, other.output, gpu_seconds)
         yield ratio(work, ours, other, name.replace("_", " "), goal)
     yield memory(work, ours, 1500)
@@ -34,7 +40,7 @@ def rows(folder: Path, scale: float) -> Iterator[Row]:
     source, work = folder / "sacct.json", f"ingest {500 * scale:,.0f} MB of sacct JSON"
     gpu_seconds = inputs.write_sacct_json(source, 500 * scale)
     ours = min(ingested(source, folder / f"json-lake-{run}", gpu_seconds) for run in range(3))
-    other = timed(*BASELINES, "json_load", source, folder)
+    other = best(*BASELINES, "json_load", source, folder, runs=3)
     assert int(other.output) == gpu_seconds
     yield ratio(work, ours, other, "json.load", 3)
     yield memory(work, ours, 500)

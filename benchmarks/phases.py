@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from timing import Row
 
 from hbdscope.transforms import drift
 
@@ -60,17 +61,14 @@ def is_right(seed: int, kind: str) -> bool:
     return len(found) == len(planted) and all(abs(a - b) <= 7 for a, b in zip(found, planted, strict=True))
 
 
-def rows(folder: Path, scale: float) -> Iterator[tuple[str, str, str, bool]]:
+def rows(folder: Path, scale: float) -> Iterator[Row]:
     count = max(round(HISTORIES * min(scale, 1)), 20)
     for kind, goal in {"steady": 0.95, "one shift": 0.95, "three phases": 0.9, "there and back": 0.9}.items():
         right = sum(is_right(seed, kind) for seed in range(count))
         work = f"Phases of {count} simulated histories: {kind}"
         if kind == "steady":
-            yield work, f"{count - right} got a second phase", "at most 5%", right >= goal * count
+            yield Row(work, f"{count - right} got a second phase", "at most 5%", right >= goal * count)
         else:
-            yield work, f"{right} had each change within 7 days, and no other", f"{goal:.0%}", right >= goal * count
-
-
-if __name__ == "__main__":
-    for row in rows(Path(), 1):
-        print(*row, sep=" | ")
+            yield Row(
+                work, f"{right} had each change within 7 days, and no other", f"{goal:.0%}", right >= goal * count
+            )

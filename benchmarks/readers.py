@@ -156,9 +156,7 @@ def logs(path: Path, count: int) -> None:
     steps = "".join(f" iteration {n}/ 1000 | elapsed time per iteration (ms): 912.5 |\n" for n in range(1000))
     path.mkdir()
     for job in range(1, count + 1):
-        (path / f"slurm-{job}.out").write_text(
-            f"------------------------ arguments ------------------------\n{sizes}{steps}"
-        )
+        (path / f"slurm-{job}.out").write_text(f"{sizes}{steps}")
 
 
 SIZES = {

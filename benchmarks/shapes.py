@@ -5,11 +5,14 @@ from pathlib import Path
 
 import inputs
 import polars as pl
-from timing import HBDSCOPE, Row, Timing, timed
+from timing import HBDSCOPE, Row, Timing, growth, timed
 
 import hbdscope
 
 ROW = pl.int_range(pl.len())
+VENUS = Path(__file__).parents[2] / "shared/data/traces/helios/venus_gpu_jobs.csv.gz"
+VENUS_JOBS = """select job_id, timestamp '2020-03-18 04:01:39' + to_seconds(arrival_s) as start_at,
+    service_sec as elapsed_seconds, gpu_count as gpus from source"""
 
 
 def with_steps(jobs: pl.DataFrame) -> list[pl.DataFrame]:
@@ -37,6 +40,20 @@ def with_delimiters_in_names(jobs: pl.DataFrame) -> list[pl.DataFrame]:
     return [jobs.with_columns(JobName=pl.when(ROW % 20 == 0).then(pl.lit("train|tee")).otherwise("JobName"))]
 
 
+def with_layouts_on_cabled_racks(jobs: pl.DataFrame) -> list[pl.DataFrame]:
+    """Every multi-node job has a layout, and every crossing a path through two tiers of switches."""
+    hosts = pl.select(number=pl.int_range(inputs.NODES + 1)).with_columns(
+        node=pl.format("gpu{}", pl.col("number").cast(pl.String).str.zfill(4))
+    )
+    racks = hosts.select("node", gpus=8, domain=pl.format("rack{}", pl.col("number") // 9))
+    cables = hosts.select(
+        from_device="node", from_port=pl.lit("mlx5_0"), to_device=pl.format("leaf{}", pl.col("number") // 32)
+    )
+    uplinks = cables.select(from_device=pl.col("to_device").unique(), from_port=pl.lit("99"), to_device=pl.lit("spine"))
+    layout = pl.when(pl.col("NNodes") != "1").then(pl.lit("tp=4 pp=2 ep=8 etp=1 framework=megatron"))
+    return [jobs.with_columns(Comment=layout), racks, pl.concat([cables, uplinks])]
+
+
 Shape = Callable[[pl.DataFrame], list[pl.DataFrame]]
 SHAPES: dict[Shape, int] = {
     with_steps: 500_000,
@@ -44,6 +61,7 @@ SHAPES: dict[Shape, int] = {
     on_2000_nodes: 10_000,
     on_distinct_nodes: 1_000_000,
     with_delimiters_in_names: 1_000_000,
+    with_layouts_on_cabled_racks: 1_000_000,
 }
 
 
@@ -63,7 +81,17 @@ def rows(folder: Path, scale: float) -> Iterator[Row]:
     for shape, full in SHAPES.items():
         jobs = int(full * scale)
         small, large = ingested(folder, shape, jobs // 10), ingested(folder, shape, jobs)
-        growth = large.seconds / small.seconds
-        measured = f"{growth:.1f}x a tenth of them ({large.seconds:.1f} s against {small.seconds:.1f} s)"
-        work = f"ingest {jobs:,} jobs {shape.__name__.replace('_', ' ')}"
-        yield Row(work, f"{measured}; {large.megabytes:,.0f} MB", "at most 12x", growth <= 12)
+        yield growth(f"ingest {jobs // 10:,} and {jobs:,} jobs {shape.__name__.replace('_', ' ')}", small, large)
+    if VENUS.exists():
+        ours = min(
+            timed(*HBDSCOPE, "ingest", VENUS, "--select", VENUS_JOBS, "--lake", folder / f"venus-{run}")
+            for run in range(2)
+        )
+        with hbdscope.connect(folder / "venus-0") as db:
+            ((jobs,),) = db.sql("select count(*) from jobs").fetchall()
+        yield Row(
+            f"ingest Helios Venus, {jobs:,} real jobs",
+            f"{ours.seconds:.2f} s; {ours.megabytes:,.0f} MB",
+            "for scale",
+            None,
+        )

@@ -1,10 +1,13 @@
 """Whole-process timings. Every benchmark module has `rows(folder, scale)`, which yields `Row`s."""
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 HBDSCOPE = [sys.executable, "-m", "hbdscope"]
@@ -69,6 +72,12 @@ def growth(work: str, *timings: Timing, factor: float = 10) -> Row:
     seconds = ", ".join(f"{timing.seconds:.2f}" for timing in timings)
     peak = f"; {timings[-1].megabytes:,.0f} MB" * bool(timings[-1].megabytes)
     return Row(work, f"{seconds} s: {times:.1f}x{peak}", f"at most {goal:g}x", times <= goal)
+
+
+def model_growth(sizes: str, *lakes: Path, factor: float = 10) -> Iterator[Row]:
+    found = [json.loads(timed(sys.executable, Path(__file__).with_name("models.py"), lake).output) for lake in lakes]
+    for name in sorted(found[-1]):
+        yield growth(f"model {name}: {sizes}", *(Timing(each[name], 0, "") for each in found), factor=factor)
 
 
 def memory(work: str, ours: Timing, goal: float) -> Row:

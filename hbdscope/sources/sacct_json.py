@@ -140,9 +140,9 @@ def _raw_jobs(file: File) -> Iterator[msgspec.Raw]:
     opening = (found := JOBS.search(text)) and found[1]
     for chunk in chunks:
         cut = text.rfind(opening) if opening else -1
-        if cut > 0 and text[:cut].rstrip().endswith(b","):
+        if cut > 0 and text[(comma := text.rfind(b",", 0, cut)) : cut].rstrip() == b",":
             try:
-                yield from _answer(text[:cut].rstrip()[:-1] + b"]}")
+                yield from _answer(b"".join([memoryview(text)[:comma], b"]}"]))
                 text = b'{"jobs":[' + text[cut:]
             except msgspec.DecodeError:
                 pass  # the cut fell inside a job, so read on

@@ -1,0 +1,79 @@
+"""Does everyday work slow down as the lake grows? Each lake holds a year."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import mean
+
+import inputs
+from timing import HBDSCOPE, Row, Timing, at_most, best, growth, model_growth, timed
+
+MONTH_DAYS, ADDED_DAYS = 30, 10
+CONNECT = "import hbdscope, sys; hbdscope.connect(sys.argv[1]).sql('select sum(gpu_hours) from job_days').fetchall()"
+
+
+def grown(folder: Path, jobs: int) -> tuple[Path, Timing]:
+    """A lake, and the time of its first ingest."""
+    exports, lake = folder / "exports", folder / "lake"
+    exports.mkdir(parents=True)
+    for month in range(12):
+        inputs.write_sacct(exports / f"{month}.txt", jobs // 12, MONTH_DAYS, month * MONTH_DAYS, seed=month + 1)
+    timing = timed(*HBDSCOPE, "ingest", exports, "--lake", lake)
+    for path in exports.iterdir():
+        path.unlink()
+    return lake, timing
+
+
+def rows(folder: Path, scale: float) -> Iterator[Row]:
+    sizes = [max(int(jobs * scale), 1000) for jobs in (1000, 100_000, 1_000_000, 10_000_000)]
+    (tiny, small, medium, large), ingests = zip(
+        *(grown(folder / str(n), jobs) for n, jobs in enumerate(sizes)), strict=True
+    )
+    at_size, three_sizes = f"{sizes[3]:,} jobs", f"{sizes[0]:,}, {sizes[2]:,} and {sizes[3]:,} jobs"
+
+    def flagged(lake: Path) -> str:
+        query = "select job_id from flagged_jobs order by start_at desc limit 1"
+        return timed(*HBDSCOPE, "sql", query, "--lake", lake, "--format", "csv").output.split()[-1]
+
+    found = {"ingest": [ingests[0], *ingests[2:]]}
+    for name, runs, arguments in (
+        ("sql", 5, lambda lake: ["from job_sizes_by_nodes"]),
+        ("job", 5, lambda lake: [flagged(lake)]),
+        ("check", 2, lambda lake: ["tp=8", "--nodes", 2]),
+        ("status", 2, lambda lake: []),
+        ("what-if", 2, lambda lake: []),
+        ("report", 2, lambda lake: ["--output", folder / "page.html"]),
+        ("export", 1, lambda lake: ["--output", f"{lake}-trace"]),
+        ("run", 1, lambda lake: []),
+    ):
+        found[name] = [
+            best(*HBDSCOPE, name, *arguments(lake), "--lake", lake, runs=runs) for lake in (tiny, medium, large)
+        ]
+    megabytes = (folder / "page.html").stat().st_size / 1e6
+
+    bare = best(sys.executable, "-c", "import duckdb")
+    yield at_most(f"`sql` on a summary, at {at_size}", found["sql"][-1], bare, "import duckdb", 3)
+    yield at_most(f"`job ID`, at {at_size}", found["job"][-1], bare, "import duckdb", 5)
+    yield at_most("`--help`", best(*HBDSCOPE, "--help"), bare, "import duckdb", 1)
+    report = best(*HBDSCOPE, "report", "--lake", small, "--output", folder / "page.html", runs=2)
+    yield at_most(f"weekly report, at {at_size}", found["report"][-1], report, f"that at {sizes[1]:,}", 2)
+    yield Row(f"weekly report, at {at_size}", f"{megabytes:.1f} MB on disk", "under 3 MB", megabytes < 3)
+
+    for name, timings in found.items():
+        yield growth(f"`{name}`: {three_sizes}", *timings)
+    yield growth(
+        f"`connect()` and a sum over `job_days`: {three_sizes}",
+        *(best(sys.executable, "-c", CONNECT, lake) for lake in (tiny, medium, large)),
+    )
+    yield Row("`demo`", f"{timed(*HBDSCOPE, 'demo', folder / 'demo').seconds:.1f} s", "for scale", None)
+    yield from model_growth(three_sizes, tiny, medium, large)
+
+    # The cost goes by how full the last partition is, so the days span two whole partitions of the large lake.
+    totals = []
+    for lake, jobs in ((small, sizes[1]), (large, sizes[3])):
+        days = []
+        for day in range(ADDED_DAYS):
+            inputs.write_sacct(folder / "day.txt", max(jobs // 360, 1), 1, 12 * MONTH_DAYS + day, seed=20 + day)
+            days.append(timed(*HBDSCOPE, "ingest", folder / "day.txt", "--lake", lake))
+        totals.append(Timing(mean(day.seconds for day in days), max(day.megabytes for day in days), ""))
+    yield at_most(f"add a day to {at_size}", totals[1], totals[0], f"that at {sizes[1]:,}", 2)

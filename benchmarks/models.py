@@ -1,0 +1,27 @@
+"""`python models.py LAKE` builds each model again, in one thread, and prints its seconds. It commits nothing."""
+
+import json
+import os
+import sys
+import time
+from collections import Counter
+
+if __name__ == "__main__":
+    os.environ.update(HBDSCOPE_THREADS="1", POLARS_MAX_THREADS="1", POLARS_ENGINE_AFFINITY="in-memory")
+    from hbdscope import settings
+    from hbdscope.lake.draft import open_draft
+    from hbdscope.pipeline.build import Models, build
+
+    seconds, compute = Counter(), Models.compute
+
+    def timed(models, table, partition):
+        start = time.perf_counter()
+        tables = compute(models, table, partition)
+        seconds[table.name if table.follows else "all whole-lake models"] += time.perf_counter() - start
+        return tables
+
+    Models.compute = timed
+    with open_draft(settings.load(sys.argv[1])) as draft:
+        draft.manifest.model_settings = ""
+        build(draft)
+    print(json.dumps(seconds))
