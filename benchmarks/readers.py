@@ -146,7 +146,8 @@ def sonic(path: Path, count: int) -> list[str]:
 
 def batch_scripts(path: Path, count: int) -> Iterator[str]:
     for job in range(1, count + 1):
-        yield f"Batch Script for {job}\n{'-' * 80}\n#!/bin/bash\n#SBATCH --nodes=4 --gpus-per-node=8\nTP={2 ** (job % 4)}"
+        yield f"Batch Script for {job}\n{'-' * 80}\n#!/bin/bash"
+        yield f"#SBATCH --nodes=4 --gpus-per-node=8\nTP={2 ** (job % 4)}"
         yield from (f"export SETTING_{number}=/runs/{job}/$USER" for number in range(30))
         yield "srun torchrun --nproc_per_node=8 pretrain_gpt.py --tensor-model-parallel-size $TP"
 

@@ -29,7 +29,7 @@ class Table(NamedTuple):
     time: list[str]
     # "stored" is written by ingest, a "model" is built from other tables, and a "view" is a cheap query.
     kind: str = "model"
-    # Stored: "month" or "day", in UTC, if it is partitioned.
+    # Stored: "month" or "day", in UTC, if it is partitioned. A busy month is cut between days.
     period: str | None = None
     # Model: the stored table whose partitions it has, if any. Stored: the one that it indexes, and is written with.
     follows: str | None = None

@@ -73,3 +73,13 @@ def test_init_without_slurm_writes_settings_that_load(lake):
     assert "no Slurm" in lake("init", "--prefix", "false").err
     lake.load("job_id,start_at,elapsed_seconds,gpus\n1,2025-03-03,3600,1")
     assert "exists already" in lake("init", status=1).err
+
+
+@pytest.mark.parametrize(
+    "line", ["RingName=r1 RingIndex=0 Nodes=n[1-4] RingSize=4", "TorusName=t Dims=2x2x1 Nodes=n[1-4]"]
+)
+def test_a_ring_or_torus_is_no_domain_and_no_failure(lake, commands, line):
+    commands(sacct=f"echo '{HEADER}'", scontrol=f"[ $2 = topology ] && echo '{line}' || echo 'ClusterName = oak'")
+    lake("ingest")
+    assert "not used" in lake.load(line).err
+    assert lake.rows("select (select count(*) from rejects), count(*) from nodes") == [(0, 0)]

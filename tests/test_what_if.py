@@ -1,12 +1,12 @@
 """The communication model, measured costs, and the replay on other domain sizes."""
 
-import runpy
 from bisect import bisect
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 
+import cost_model
 import pytest
-from conftest import ROOT, Lake, needs_shared
+from conftest import Lake, needs_shared
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
@@ -129,5 +129,5 @@ def test_penalty_is_a_labelled_range_for_crossed_groups_only():
 
 @needs_shared
 def test_shipped_constants_are_the_fitted_ones_and_beat_a_constant():
-    rows = list(runpy.run_path(str(ROOT / "benchmarks/cost_model.py"))["rows"](Path(), 1))
+    rows = list(islice(cost_model.rows(Path(), 1), 2))
     assert [is_met for *_, is_met in rows] == [True, True], rows

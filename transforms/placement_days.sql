@@ -1,4 +1,4 @@
--- One month's verdicts, small enough to sum at once. One row per cluster, day, account and outcome.
+-- One partition's verdicts, small enough to sum at once. One row per cluster, day, account and outcome.
 with audited as (
     select record_id, verdict, job_placement_part.is_certain, coalesce(is_actionable, false) as is_actionable, cause
     from job_placement_part

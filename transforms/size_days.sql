@@ -1,4 +1,4 @@
--- One month's GPU jobs, small enough to sum at once. One row per cluster, day, account and size.
+-- One partition's GPU jobs, small enough to sum at once. One row per cluster, day, account and size.
 select
     cluster,
     day,

@@ -10,7 +10,7 @@ sums as (
         network,
         sum(tx_bytes) as tx_bytes,
         sum(attributed_bytes) as attributed_bytes,
-        sum(if(is_in_slurm and day between first_day and last_day, idle_bytes, 0)) as idle_bytes
+        sum(case when is_in_slurm and day between first_day and last_day then idle_bytes else 0 end) as idle_bytes
     from traffic_days
     left join accounted using (cluster)
     left join (select distinct cluster, node, is_in_slurm from host_names) using (cluster, node)

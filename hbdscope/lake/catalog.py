@@ -19,7 +19,7 @@ def catalog(*only: str) -> bytes:
 
 
 def _write(folder: Path, order: list[str]) -> None:
-    statements = [f"attach {quoted(folder / CATALOG)} as lake (storage_version 'v1.0.0', block_size 16384)"]
+    statements = [f"attach {quoted(folder / CATALOG)} as lake (storage_version 'v1.0.0')"]
     statements += ["use lake", "begin"]
     for name in order:
         if not (table := TABLES.get(name)):

@@ -199,7 +199,7 @@ class Collection:
             # A dated copy is kept only when something in it has changed.
             stable = re.findall(r"\b(?:NodeName|Gres|SwitchName|BlockName|Nodes|Switches)=\S*", text)
             digest = hashlib.sha256(" ".join(stable).encode()).hexdigest()
-            if not stable or digest == self.progress.get(kind):
+            if not any("Name=" in field for field in stable) or digest == self.progress.get(kind):
                 self.waiting.pop()
             self.progress[kind] = digest
         if not self.slurm.hides("events", self.slurm.database_config):

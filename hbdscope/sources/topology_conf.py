@@ -25,7 +25,7 @@ class Entry(NamedTuple):
 
 
 def recognise(file: File) -> Reading | None:
-    if re.search(r"(?im)^[ \t]*(SwitchName|BlockName)\s*=", file.head):
+    if re.search(r"(?im)^[ \t]*(Switch|Block|Ring|Torus)Name\s*=", file.head):
         return Reading("topology", _read(file))
     return None
 
@@ -37,6 +37,8 @@ def _read(file: File) -> Iterator[Batch]:
         fields = {key.lower(): value.strip('"') for key, value in re.findall(r"(\w+)\s*=\s*(\S+)", line)}
         if fields.keys() & {"switchname", "blockname"}:
             entries.append(Entry(number, *map(fields.get, ("switchname", "blockname", "nodes", "switches"))))
+        elif fields.keys() & {"ringname", "torusname"}:
+            file.notes.add("rings and toruses show neither domains nor switches, and are not used.")
         elif not fields.keys() & OTHER_LINES:
             unreadable.append((number, "it names no SwitchName or BlockName"))
     yield from batches(entries, unreadable, file, {})
