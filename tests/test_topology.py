@@ -4,14 +4,13 @@ from collections import deque
 from datetime import UTC, datetime
 from itertools import product
 
-import duckdb
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from test_placement import RACKS, jobs, verdicts
 
-from hbdscope import sources, transforms
+from hbdscope import sources
 from hbdscope.errors import Problem
 from hbdscope.schemas.frames import conform, empty
 from hbdscope.simulator import cabling as simulated
@@ -95,15 +94,9 @@ def test_names_match_slurms_whatever_their_case_and_domain(lake):
     assert lake.rows("select hops from switch_hops('N1', 'N2')") == [(1,)]
 
 
-@settings(max_examples=20)
-@given(st.lists(st.text("aB1.:- ", max_size=10), max_size=50))
-def test_the_macro_and_its_twin_agree(names):
-    names = ["N1.Example.org.:9100", "10.0.0.1:9100", "rack1.n08", *names]
-    keys = pl.select(hosts.key(pl.lit(pl.Series(names)))).to_series().to_list()
-    assert keys[:3] == ["n1", "10.0.0.1", "rack1.n08"]
-    with duckdb.connect() as db:
-        db.execute(transforms.sql("host_key"))
-        assert db.execute("select list_transform(?, lambda n: host_key(n))", [names]).fetchone() == (keys,)
+def test_a_hosts_key_drops_case_port_and_dns_domain():
+    names = pl.Series(["N1.Example.org.:9100", "10.0.0.1:9100", "rack1.n08"])
+    assert pl.select(hosts.key(pl.lit(names))).to_series().to_list() == ["n1", "10.0.0.1", "rack1.n08"]
 
 
 def test_a_recabled_or_removed_cable_ends_its_period(lake):

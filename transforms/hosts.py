@@ -19,7 +19,7 @@ def _tidy(name: pl.Expr) -> pl.Expr:
 
 
 def key(name: pl.Expr) -> pl.Expr:
-    """The macro host_key."""
+    """Without case, port or DNS domain. A name that ends in a digit, as addresses and rack1.n08 do, has no domain."""
     return _tidy(name).str.replace(r"^([^.]+)\..*[a-z]$", "$1")
 
 

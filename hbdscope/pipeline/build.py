@@ -1,12 +1,11 @@
 """The model runner. A partition may read its own and earlier partitions, so a change rebuilds from there on."""
 
 import hashlib
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from datetime import date, timedelta
 from graphlib import TopologicalSorter
-from threading import Lock
 
 import msgspec
 import polars as pl
@@ -19,13 +18,15 @@ from hbdscope.lake.snapshot import CATALOG
 from hbdscope.limits import limits
 from hbdscope.pipeline import progress
 from hbdscope.pipeline.models import Models, code_digest
-from hbdscope.schemas import COUNTERS, TABLES
+from hbdscope.schemas import COUNTERS, TABLES, Table
 from hbdscope.schemas.settings import MODEL_SETTINGS, Cluster
 from hbdscope.transforms import merging
 
 # Fewer partitions than this are built sooner here than sent to Dask.
 SCALE_OUT_PARTITIONS = 4
-SENT_AT_ONCE, MODELS_AT_ONCE = 32, 8
+SENT_AT_ONCE = 32
+# Each gives the tables that it wrote.
+Tasks = list[Future[list[str]]]
 
 
 def build(draft: Draft, only: Sequence[str] = ()) -> None:
@@ -58,7 +59,6 @@ class Runner:
         # Jobs are kept by submit time, but matter to a day of counters only if they changed on or before that day.
         self.jobs_differ_from = date.max
         self.local, self.remote = ThreadPoolExecutor(limits().threads), ThreadPoolExecutor(SENT_AT_ONCE)
-        self.starting = Lock()
 
     def run(self, order: list[str]) -> None:
         """Each model starts once those that it reads are done, so that small ones fill the gaps between large ones."""
@@ -69,19 +69,21 @@ class Runner:
             {name: transforms.inputs(name) | ({first.get(functions.get(name), name)} - {name}) for name in order}
         )
         sorter.prepare()
-        running: dict[Future[None], str] = {}
-        with ThreadPoolExecutor(MODELS_AT_ONCE) as steps, self.local, self.remote:
-            try:
-                for number in range(len(order)):
-                    progress.report("Building models", number / len(order))
-                    running |= {steps.submit(self.refresh, name): name for name in sorter.get_ready()}
-                    (done := next(as_completed(running))).result()
-                    sorter.done(running.pop(done))
-            finally:
-                for pool in (self.local, self.remote, steps):
-                    pool.shutdown(wait=False, cancel_futures=True)
+        running: dict[str, tuple[Iterator[Tasks], Tasks]] = {}
+        try:
+            for number in range(len(order)):
+                progress.report("Building models", number / len(order))
+                for name in sorter.get_ready():
+                    running[name] = (steps := self.refresh(name)), next(steps, [])
+                name = _first_done({name: tasks for name, (_, tasks) in running.items()})
+                next(running.pop(name)[0], None)
+                sorter.done(name)
+        finally:
+            for pool in (self.local, self.remote):
+                pool.shutdown(cancel_futures=True)
 
-    def refresh(self, name: str) -> None:
+    def refresh(self, name: str) -> Iterator[Tasks]:
+        """Start the tasks that bring a model up to date, yield them, and once they are done record the change."""
         draft, table = self.draft, TABLES.get(name)
         is_daily = table and table.follows == COUNTERS
         changed = draft.changed | ({"jobs": self.jobs_differ_from} if is_daily else {})
@@ -93,32 +95,18 @@ class Runner:
             return
         self.called.add(table.function or name)
         if not table.follows:
-            for output, rows in self.local.submit(self.models.compute, table, WHOLE).result().items():
-                draft.update(output, rows)
+            yield [self.local.submit(self._rebuild, table, WHOLE, None)]
             return
         if TABLES[table.follows].period == "month":
             since = draft.holding(table.follows, since)
 
         partitions = draft.partitions(table.follows)
         stale = [partition for partition in partitions if partition >= since]
-        with self.starting:
-            remote = draft.workers() if len(stale) >= SCALE_OUT_PARTITIONS else None
-
-        def rebuild(partition: date) -> list[str]:
-            if remote:  # a copy, which has no open database and no passwords
-                portable = replace(self.models, settings=msgspec.structs.replace(draft.settings, notify=[]))
-                outputs = remote.submit(Models.compute, portable, table, partition).result()
-            else:
-                outputs = self.models.compute(table, partition)
-            for output, rows in outputs.items():
-                draft.write(output, rows, partition)
-            return list(outputs)
-
+        dask = draft.workers() if len(stale) >= SCALE_OUT_PARTITIONS else None
         before = self._occupancy(since) if name == "jobs" and draft.partitions(COUNTERS) else None
-        built = {
-            output for outputs in (self.remote if remote else self.local).map(rebuild, stale) for output in outputs
-        }
-        for output in built:
+        tasks = [(self.remote if dask else self.local).submit(self._rebuild, table, start, dask) for start in stale]
+        yield tasks
+        for output in {output for task in tasks for output in task.result()}:
             for vanished in set(draft.partitions(output)) - set(partitions):
                 if not draft.has_expired(table, vanished):
                     draft.drop(output, vanished)
@@ -127,11 +115,35 @@ class Runner:
         if before is not None:
             self.jobs_differ_from = merging.first_difference(before, self._occupancy(since))
 
+    def _rebuild(self, table: Table, partition: date, dask: Executor | None) -> list[str]:
+        if dask:  # a copy, which has no open database and no passwords
+            portable = replace(self.models, settings=msgspec.structs.replace(self.draft.settings, notify=[]))
+            outputs = dask.submit(Models.compute, portable, table, partition).result()
+        else:
+            outputs = self.models.compute(table, partition)
+        for output, rows in outputs.items():
+            (self.draft.write if table.follows else self.draft.update)(output, rows, partition)
+        return list(outputs)
+
     def _occupancy(self, since: date) -> pl.DataFrame:
         starts = [start for start in self.draft.partitions("jobs") if start >= since] or [WHOLE]
         has_counters = pl.col("held_to").dt.date() >= self.draft.partitions(COUNTERS)[0] - timedelta(days=1)
         jobs = pl.concat(self.draft.scan("jobs", start) for start in starts)
         return jobs.filter(has_counters).select(merging.OCCUPANCY).collect()
+
+
+def _first_done(running: dict[str, Tasks]) -> str:
+    """The model whose tasks all end first. A task's failure is raised at once."""
+    while True:
+        waiting: Tasks = []
+        for name, tasks in running.items():
+            done, own = wait(tasks, timeout=0)
+            for task in done:
+                task.result()
+            if not own:
+                return name
+            waiting += own
+        wait(waiting, return_when=FIRST_COMPLETED)
 
 
 def _cluster_settings(draft: Draft) -> pl.DataFrame:

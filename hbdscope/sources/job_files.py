@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
+from hbdscope import evidence
 from hbdscope.errors import Problem
+from hbdscope.evidence import logs
+from hbdscope.evidence.findings import Finding, of_config
 from hbdscope.schemas.frames import schema
 from hbdscope.schemas.settings import Settings
 from hbdscope.sources.file import MEGABYTE, Batch, File, Reading, rejects
 from hbdscope.sources.rows import stated_at
-
-if TYPE_CHECKING:
-    from hbdscope.evidence.findings import Finding
 
 # Scripts and logs may quote any other format, and are claimed only on signs that no other format has.
 TURN = -1
@@ -40,16 +40,10 @@ def recognise(file: File) -> Reading | None:
         return Reading("scripts", _stored_scripts(file))
     if head.lstrip().startswith(("#!", "#SBATCH")) or PurePath(file.name.lower()).suffix in SCRIPTS:
         return _reading(file, "script")
-    if suffixes & CONFIGS and DEGREE_KEY.search(head) and len(head) < 200_000:
-        from hbdscope.evidence.findings import of_config
-
-        if of_config(head):
-            return _reading(file, "config")
-    if suffixes & LOGS or job_id(file.name, file.settings):
-        from hbdscope.evidence.logs import is_log
-
-        if is_log(head):
-            return _reading(file, "log")
+    if suffixes & CONFIGS and DEGREE_KEY.search(head) and len(head) < 200_000 and of_config(head):
+        return _reading(file, "config")
+    if (suffixes & LOGS or job_id(file.name, file.settings)) and logs.is_log(head):
+        return _reading(file, "log")
     return None
 
 
@@ -100,14 +94,11 @@ def evidence_rows(rows: list[Row]) -> pl.DataFrame:
     return pl.DataFrame(rows, schema("raw_evidence"))
 
 
-def as_row(found: "Finding") -> Row:
+def as_row(found: Finding) -> Row:
     return found._asdict() | {"task_distribution": found.distribution}
 
 
 def script_rows(text: str, file: File | None = None) -> list[Row]:
-    from hbdscope import evidence
-    from hbdscope.evidence.findings import Finding
-
     found = evidence.script(text, folder=file.path.parent if file else None)
     header = {"header_nodes": found.nodes, "header_gpus": found.gpus}
     return [as_row(each) | header for each in found.findings or [Finding(None, None, found.launcher)]]
@@ -118,8 +109,6 @@ def _script(file: File) -> list[Row]:
 
 
 def _config(file: File) -> list[Row]:
-    from hbdscope.evidence.findings import of_config
-
     found = of_config(text := file.text(1))
     if found is None and (key := DEGREE_KEY.search(text)):
         line = text.count("\n", 0, key.start()) + 1
@@ -130,8 +119,6 @@ def _config(file: File) -> list[Row]:
 
 
 def _log(file: File) -> list[Row]:
-    from hbdscope.evidence import logs
-
     found = logs.read(islice(file.chunks(MEGABYTE), LOG_MEGABYTES))
     return [as_row(each) | {"step_seconds": seconds, "tflops_per_gpu": tflops} for each, seconds, tflops in found]
 

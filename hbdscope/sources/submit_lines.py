@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from hbdscope.evidence import submit_line
 from hbdscope.sources.file import Batch
 from hbdscope.sources.job_files import as_row, evidence_rows
 from hbdscope.sources.rows import Rows
@@ -18,8 +19,6 @@ def read(rows: Rows, records: pl.DataFrame, source: str) -> Iterator[Batch]:
     lines = lines.filter("has_run", pl.col("command").str.contains(PROMISING))
     if lines.is_empty():
         return
-    from hbdscope.evidence import submit_line
-
     commands = lines.select(pl.col("command").unique()).with_row_index("number")
     found = [(number, each) for number, text in commands.iter_rows() for each in submit_line(text)]
     facts = evidence_rows([as_row(each) for _, each in found]).with_columns(
