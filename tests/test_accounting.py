@@ -323,3 +323,11 @@ def test_no_comment_or_submit_line_reaches_the_lake(lake):
     everything = lake.tables(*(row["name"] for row in lake.json("sql")))
     assert "hunter2" not in str(everything) + run.out + run.err
     assert lake.value("select plane_size from job_steps") == 2
+
+
+def test_a_lone_blank_beside_a_delimiter_is_trimmed_at_any_offset(lake):
+    header = "job_id,job_name,account,start_at,elapsed_seconds,gpus"
+    lake.load(*(f"{header}\n{n + 100},{'x' * (n // 2 + 1)}{[' ,', ', '][n % 2]}a,2025-01-01,60,1" for n in range(128)))
+    assert lake.rows("select count(*), list(distinct account), count_if(' ' in job_name) from jobs") == [
+        (128, ["a"], 0)
+    ]

@@ -41,3 +41,13 @@ def test_ranges_keep_their_order_and_padding(hosts):
     expected = [f"{name}{i:0{w}}" for name, ranges in hosts for a, n, w in ranges for i in range(a, a + n + 1)]
     assert expanded([text]) == {text: expected}
     assert hostlists.count(pl.Series([text]))[0] == len(expected)
+
+
+@given(st.lists(st.one_of(st.none(), RANGES), max_size=6), st.sampled_from([0, 10**14]))
+def test_overlapping_ranges_spell_each_host_once(lists, base):
+    texts = [spans and f"n[{','.join(f'{base + a}-{base + a + n}' for a, n, _ in spans)}]" for spans in lists]
+    numbers = [[base + i for a, n, _ in spans or [] for i in range(a, a + n + 1)] for spans in lists]
+    hosts, names = hostlists.numbered(pl.Series(texts, dtype=pl.String))
+    expected = [(row, place, f"n{number}") for row, own in enumerate(numbers) for place, number in enumerate(own)]
+    assert hosts.with_columns(host=names.gather(hosts["host"])).rows() == expected
+    assert not base or names.is_unique().all()

@@ -94,6 +94,11 @@ def test_names_match_slurms_whatever_their_case_and_domain(lake):
     assert lake.rows("select hops from switch_hops('N1', 'N2')") == [(1,)]
 
 
+def test_a_spreadsheets_total_is_no_node(lake):
+    assert "row of sums" in lake.load("node,gpus\nn1,8\nn2,8\nTotal,16").err
+    assert lake.value("select sum(gpus) from nodes") == 16
+
+
 def test_a_hosts_key_drops_case_port_and_dns_domain():
     names = pl.Series(["N1.Example.org.:9100", "10.0.0.1:9100", "rack1.n08"])
     assert pl.select(hosts.key(pl.lit(names))).to_series().to_list() == ["n1", "10.0.0.1", "rack1.n08"]

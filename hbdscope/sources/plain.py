@@ -17,6 +17,7 @@ NETWORKS |= dict.fromkeys(["frontend", "management", "mgmt"], "front_end")
 
 def nodes(rows: Rows) -> Iterator[Batch]:
     hosts = rows.require("node", rows.text("node"))
+    rows.reject_cell(hosts.str.contains(r"(?i)^(grand |sub)?(totals?|sum):?$"), "node", "is a row of sums, not a node")
     node_counts(rows, "node", hosts)
     facts = pl.DataFrame(
         {
