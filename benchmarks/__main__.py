@@ -2,6 +2,7 @@
 
 import argparse
 import compileall
+import sysconfig
 import tempfile
 from importlib import import_module
 from pathlib import Path
@@ -15,8 +16,8 @@ parser.add_argument("names", nargs="*", metavar="NAME", help=f"some of: {', '.jo
 parser.add_argument("--scale", type=float, default=1, help="share of the full input size")
 arguments = parser.parse_args()
 
-for package in ("hbdscope", "schemas", "transforms", "flows"):
-    compileall.compile_dir(HERE.parent / package, quiet=1)
+for package in (sysconfig.get_path("purelib"), "hbdscope", "schemas", "transforms", "flows"):
+    compileall.compile_dir(HERE.parent / package, quiet=2)
 print("| Work | Measured | Goal | Met |\n|---|---|---|---|")
 for name in arguments.names or NAMES:
     with tempfile.TemporaryDirectory() as folder:

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 import polars as pl
 
 from hbdscope.errors import Problem
+from hbdscope.schemas.frames import empty
 from hbdscope.schemas.settings import Settings
 from hbdscope.transforms import ATTEMPT, Tables, layouts
 
@@ -22,6 +23,8 @@ def job_layouts(jobs_part: pl.LazyFrame, matched_layouts: pl.LazyFrame, settings
     matched = matched_layouts.drop("submit_at").join(jobs, on="record_id", how="semi").collect()
     comments = jobs.select(*ONE, source=pl.lit("comment")).drop_nulls("layout").collect()
     found = pl.concat([matched.drop_nulls("layout"), comments, *_ruled(jobs, settings)], how="diagonal")
+    if found.is_empty():
+        return {"job_layouts": empty("job_layouts")}
     best = RANK.min().over("record_id")
     # A job that trains and serves may show each in another source, unless its layouts are declared.
     is_own_kind = (RANK.min().over("record_id", IS_SERVER) == RANK) & (best > 1) & (pl.col("source") != "rule")

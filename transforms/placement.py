@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from hbdscope.schemas.frames import empty
 from hbdscope.transforms import ATTEMPT, Tables, audit
 from hbdscope.transforms.allocations import ALLOCATION
 from hbdscope.transforms.layouts import AUDITED, DIMENSIONS
@@ -33,25 +34,24 @@ def job_placement(
         .collect()
     )
     declared = job_layouts_part.drop("cluster", "job_id", "attempt").collect()
-    launched = _launched(jobs.join(declared, on="record_id"), jobs, launches)
-    crossings = (
+    crossings = empty("job_crossings")
+    if len(declared):
+        crossings = _crossings(_launched(jobs.join(declared, on="record_id"), jobs, launches), topology)
+    return {"job_crossings": crossings, "job_placement": _overall(topology.summarised(jobs), crossings)}
+
+
+def _crossings(launched: pl.DataFrame, topology: audit.Topology) -> pl.DataFrame:
+    keys = ["record_id", "layout_id"]
+    return (
         launched.select(*ATTEMPT, "layout_id")
         .join(pl.DataFrame({"dimension": DIMENSIONS}), how="cross")
-        .join(
-            audit.audit(launched, topology, ["record_id", "layout_id"]),
-            on=["record_id", "layout_id", "dimension"],
-            how="left",
-        )
+        .join(audit.audit(launched, topology, keys), on=[*keys, "dimension"], how="left")
         .with_columns(
             pl.col("verdict").fill_null("unknown"),
             pl.col("is_certain", "is_actionable").fill_null(False),
             reason=pl.when(pl.col("verdict").is_null()).then(NO_NODES).otherwise("reason"),
         )
     )
-    return {
-        "job_crossings": crossings,
-        "job_placement": _overall(topology.summarised(jobs), crossings),
-    }
 
 
 def _launched(layouts: pl.DataFrame, jobs: pl.DataFrame, launches: pl.LazyFrame) -> pl.DataFrame:

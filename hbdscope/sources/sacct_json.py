@@ -1,20 +1,23 @@
-"""Reader for `sacct --json` and saved slurmrestd answers, 21.08 onward, a few megabytes at a time."""
+"""Reader for `sacct --json` and saved slurmrestd answers, 21.08 onward, a megabyte at a time."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import msgspec
 import polars as pl
 
 from hbdscope.errors import Problem
+from hbdscope.parallel import in_parallel
 from hbdscope.sources import jobs
 from hbdscope.sources.file import EXPORT_AGAIN, Batch, File, Reading, rejects
 from hbdscope.sources.rows import Rows
 
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 1 << 20
 MAX_JOB_BYTES = 256 << 20
-BATCH_ROWS = 50_000
+BATCH_ROWS = 20_000
 JOBS = re.compile(rb'"jobs"\s*:\s*\[\s*(\{\s*"\w+"\s*:)?')
 NO_VALUE = 0xFFFF_FFFE
 
@@ -103,6 +106,11 @@ class Job(Part, frozen=True):
 
 
 class Answer(Part, frozen=True):
+    jobs: list[Job] = []
+    errors: list[dict[str, Any]] = []
+
+
+class Unchecked(Part, frozen=True):
     jobs: list[msgspec.Raw] = []
     errors: list[dict[str, Any]] = []
 
@@ -114,38 +122,41 @@ def recognise(file: File) -> Reading | None:
 
 
 def _read(file: File) -> Iterator[Batch]:
-    decoder = msgspec.json.Decoder(Job)
+    return chain.from_iterable(in_parallel(list, _chunks(file)))
+
+
+def _chunks(file: File) -> Iterator[Iterable[Batch]]:
     cells: list[dict[str, Any]] = []
-    for number, raw in enumerate(_raw_jobs(file), 1):
-        try:
-            cells += _cells(decoder.decode(raw), number)
-        except msgspec.ValidationError as error:
-            yield rejects([(number, f"it is not an accounting record ({error}). Save `sacct --json`")])
+    for number, job in enumerate(_jobs(file), 1):
+        if isinstance(job, Job):
+            cells += _cells(job, number)
+        else:
+            yield [rejects([(number, f"it is not an accounting record ({job}). Save `sacct --json`")])]
         if len(cells) >= BATCH_ROWS:
-            yield from _batches(cells, file)
+            yield _batches(cells, file)
             cells = []
     if cells:
-        yield from _batches(cells, file)
+        yield _batches(cells, file)
 
 
-def _raw_jobs(file: File) -> Iterator[msgspec.Raw]:
+def _jobs(file: File) -> Iterator[Job | msgspec.ValidationError]:
     """Cut the list of jobs wherever the text so far, once closed, is a whole answer."""
     chunks = file.chunks(CHUNK_BYTES)
-    text = next(chunks)
-    start = next(re.finditer(rb'(?m)^[ \t]*\{\s*"', text)).start()
-    if skipped := len(text[:start].splitlines()):
+    first = next(chunks)
+    start = next(re.finditer(rb'(?m)^[ \t]*\{\s*"', first)).start()
+    if skipped := len(first[:start].splitlines()):
         file.notes.add(f"Skipped {skipped} line(s) of text before the JSON.")
-    text = text[start:]
     # Slurm prints every job alike, so each starts as the first does.
-    opening = (found := JOBS.search(text)) and found[1]
+    opening = (found := JOBS.search(first, start)) and found[1]
+    text, tried = bytearray(first[start:]), 0
     for chunk in chunks:
-        cut = text.rfind(opening) if opening else -1
-        if cut > 0 and text[(comma := text.rfind(b",", 0, cut)) : cut].rstrip() == b",":
-            try:
-                yield from _answer(b"".join([memoryview(text)[:comma], b"]}"]))
-                text = b'{"jobs":[' + text[cut:]
-            except msgspec.DecodeError:
-                pass  # the cut fell inside a job, so read on
+        # Within a long job the text doubles between tries, so that the time stays linear.
+        if opening and len(text) >= 2 * tried:
+            cut, tried = text.rfind(opening), len(text)
+            if cut > 0 and text[(comma := text.rfind(b",", 0, cut)) : cut].rstrip() == b",":
+                with suppress(msgspec.DecodeError):  # the cut fell inside a job, so read on
+                    yield from _answer(b"".join([memoryview(text)[:comma], b"]}"]))
+                    text, tried = bytearray(b'{"jobs":[') + text[cut:], 0
         text += chunk
         if len(text) > MAX_JOB_BYTES:
             raise Problem(f"no job ends within {MAX_JOB_BYTES >> 20} MB, so the JSON is damaged. {EXPORT_AGAIN}")
@@ -155,15 +166,25 @@ def _raw_jobs(file: File) -> Iterator[msgspec.Raw]:
         raise Problem(f"the JSON is damaged or cut short ({error}). {EXPORT_AGAIN}") from None
 
 
-def _answer(text: bytes) -> list[msgspec.Raw]:
+def _answer(text: bytes | bytearray) -> Sequence[Job | msgspec.ValidationError]:
     try:
-        answer = msgspec.json.decode(text, type=Answer)
+        try:
+            answer: Answer | Unchecked = msgspec.json.decode(text, type=Answer)
+        except msgspec.ValidationError:
+            answer = msgspec.json.decode(text, type=Unchecked)
     except RecursionError:
         raise Problem("its JSON is nested far deeper than Slurm's.") from None
     # A refused query still prints an empty list of jobs.
     for error in answer.errors:
         raise Problem(f"Slurm answered with an error: {error.get('description') or error.get('error')}")
-    return answer.jobs
+    return answer.jobs if isinstance(answer, Answer) else list(map(_checked, answer.jobs))
+
+
+def _checked(raw: msgspec.Raw) -> Job | msgspec.ValidationError:
+    try:
+        return msgspec.json.decode(raw, type=Job)
+    except msgspec.ValidationError as error:
+        return error
 
 
 def _cells(job: Job, number: int) -> Iterator[dict[str, Any]]:
@@ -211,7 +232,7 @@ def _cells(job: Job, number: int) -> Iterator[dict[str, Any]]:
 def _batches(cells: list[dict[str, Any]], file: File) -> Iterator[Batch]:
     names = cells[0] | next((row for row in cells if "tasks" in row), {})
     frame = pl.from_dicts(cells, dict.fromkeys(names, pl.String), strict=False)
-    return jobs.read(Rows(frame.with_columns(pl.col("line").cast(pl.Int64)), file))
+    yield from jobs.read(Rows(frame.with_columns(pl.col("line").cast(pl.Int64)), file))
 
 
 def _number(number: Number) -> int | None:
