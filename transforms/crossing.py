@@ -1,4 +1,4 @@
-"""Which rank groups leave their domain: the one engine behind the models and every command that judges a layout."""
+"""Which rank groups leave their domain: the one engine behind the models and `check`."""
 
 from functools import lru_cache
 
