@@ -1,6 +1,6 @@
 """The crossing engine beside a loop over every rank, on jobs scattered over NVL72 racks."""
 
-import time
+import timeit
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -49,14 +49,14 @@ def rows(folder: Path, scale: float) -> Iterator[Row]:
     cases = pl.DataFrame({"layout": chosen}).with_row_index("allocation")
     cases = cases.with_columns(plane=pl.lit(None, pl.Int32), is_order_known=False)
 
-    start = time.perf_counter()
-    ours = crossing.judge(allocations.parts(sizes, members, cluster), cases)["crossed_groups"].sum()
-    middle = time.perf_counter()
-    by_job = np.split(hosts // RACK_NODES, np.cumsum(nodes)[:-1])
-    theirs = sum(
-        per_rank(np.repeat(job, NODE_GPUS).tolist(), layout) for job, layout in zip(by_job, chosen, strict=True)
-    )
-    fast, slow = middle - start, time.perf_counter() - middle
-    assert ours == theirs
+    def ours() -> int:
+        return crossing.judge(allocations.parts(sizes, members, cluster), cases)["crossed_groups"].sum()
+
+    def theirs() -> int:
+        by_job = np.split(hosts // RACK_NODES, np.cumsum(nodes)[:-1])
+        return sum(map(per_rank, (np.repeat(job, NODE_GPUS).tolist() for job in by_job), chosen))
+
+    assert ours() == theirs()
+    fast, slow = (min(timeit.repeat(work, number=1, repeat=3)) for work in (ours, theirs))
     measured = f"{slow / fast:.1f}x a per-rank loop ({fast:.2f} s against {slow:.1f} s, in one process)"
     yield Row(f"audit {jobs:,} multi-node jobs", measured, "20x", slow / fast >= 20)

@@ -1,5 +1,6 @@
 """The hbdscope command. Each command imports what it needs when it runs, so that the others start at once."""
 
+import gc
 import io
 import os
 import re
@@ -44,6 +45,7 @@ for command in (
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports and readers make many objects, and hardly any cycles
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:

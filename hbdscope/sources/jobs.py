@@ -27,6 +27,8 @@ def read(rows: Rows) -> Iterator[Batch]:
         if is_step.any():
             yield from _steps(rows.where(is_step))
             rows = rows.where(~is_step.fill_null(False))
+            if rows.cells.is_empty():
+                return
     records = _record(rows)
     if is_sacct:
         records = _as_slurm_means_it(records)

@@ -17,9 +17,15 @@ from hbdscope.sources.rows import Rows
 
 CHUNK_BYTES = 1 << 20
 MAX_JOB_BYTES = 256 << 20
-BATCH_ROWS = 20_000
+BATCH_ROWS = 30_000
 JOBS = re.compile(rb'"jobs"\s*:\s*\[\s*(\{\s*"\w+"\s*:)?')
 NO_VALUE = 0xFFFF_FFFE
+# A job or a step, under the names of sacct's text columns.
+Cells = tuple[object, ...]
+NUMBERS = "line submit_at eligible_at start_at end_at elapsed_seconds suspended_seconds TimelimitRaw"
+TEXTS = "cluster job_id job_id_raw state node_list AllocTRES SubmitLine"
+JOB_TEXTS = f"{TEXTS} job_name user_name account partition qos failed_node comment"
+STEP_TEXTS = f"{TEXTS} tasks distribution TRESUsageInTot"
 
 
 class Part(msgspec.Struct, frozen=True, gc=False):
@@ -126,17 +132,18 @@ def _read(file: File) -> Iterator[Batch]:
 
 
 def _chunks(file: File) -> Iterator[Iterable[Batch]]:
-    cells: list[dict[str, Any]] = []
+    own: list[Cells] = []
+    steps: list[Cells] = []
     for number, job in enumerate(_jobs(file), 1):
         if isinstance(job, Job):
-            cells += _cells(job, number)
+            own.append(_job(job, number, job_id := _job_id(job)))
+            steps += [_step(step, job, number, job_id) for step in job.steps]
         else:
             yield [rejects([(number, f"it is not an accounting record ({job}). Save `sacct --json`")])]
-        if len(cells) >= BATCH_ROWS:
-            yield _batches(cells, file)
-            cells = []
-    if cells:
-        yield _batches(cells, file)
+        if len(own) + len(steps) >= BATCH_ROWS:
+            yield _batches(own, steps, file)
+            own, steps = [], []
+    yield _batches(own, steps, file)
 
 
 def _jobs(file: File) -> Iterator[Job | msgspec.ValidationError]:
@@ -187,52 +194,26 @@ def _checked(raw: msgspec.Raw) -> Job | msgspec.ValidationError:
         return error
 
 
-def _cells(job: Job, number: int) -> Iterator[dict[str, Any]]:
-    """The job and its steps, as sacct's text columns would give them."""
-    job_id = _job_id(job)
-    shared = {"line": number, "cluster": job.cluster}
-    yield (
-        shared
-        | _times(job.time)
-        | {
-            "job_id": job_id,
-            "job_id_raw": job.job_id,
-            "state": _state(job.state.get("current")),
-            "job_name": job.name,
-            "user_name": job.user,
-            "account": job.account,
-            "partition": job.partition,
-            "qos": job.qos,
-            "node_list": job.nodes,
-            "failed_node": job.failed_node,
-            "SubmitLine": job.submit_line,
-            "comment": job.comment.get("job"),
-            "AllocTRES": _tres(job.tres.allocated),
-        }
-    )
-    for step in job.steps:
-        step_id = _step_id(step.step)
-        yield (
-            shared
-            | _times(step.time)
-            | {
-                "job_id": f"{job_id}.{step_id}",
-                "job_id_raw": f"{job.job_id}.{step_id}",
-                "state": _state(step.state),
-                "node_list": step.nodes.get("range"),
-                "tasks": step.tasks.get("count"),
-                "distribution": step.task.get("distribution"),
-                "AllocTRES": _tres(step.tres.allocated),
-                "TRESUsageInTot": _tres(step.tres.requested.total),
-                "SubmitLine": step.submit_line,
-            }
-        )
+def _job(job: Job, number: int, job_id: str) -> Cells:
+    state, tres = _state(job.state.get("current")), _tres(job.tres.allocated)
+    shared = job.cluster, job_id, job.job_id, state, job.nodes, tres, job.submit_line
+    labels = job.name, job.user, job.account, job.partition, job.qos, job.failed_node, job.comment.get("job")
+    return number, *_times(job.time), *shared, *labels
 
 
-def _batches(cells: list[dict[str, Any]], file: File) -> Iterator[Batch]:
-    names = cells[0] | next((row for row in cells if "tasks" in row), {})
-    frame = pl.from_dicts(cells, dict.fromkeys(names, pl.String), strict=False)
-    yield from jobs.read(Rows(frame.with_columns(pl.col("line").cast(pl.Int64)), file))
+def _step(step: Step, job: Job, number: int, job_id: str) -> Cells:
+    step_id, state, tres = _step_id(step.step), _state(step.state), _tres(step.tres.allocated)
+    ids = f"{job_id}.{step_id}", f"{job.job_id}.{step_id}"
+    shared = job.cluster, *ids, state, step.nodes.get("range"), tres, step.submit_line
+    tasks = step.tasks.get("count"), step.task.get("distribution")
+    return number, *_times(step.time), *shared, *tasks, _tres(step.tres.requested.total)
+
+
+def _batches(own: list[Cells], steps: list[Cells], file: File) -> Iterator[Batch]:
+    for rows, names in ((own, JOB_TEXTS), (steps, STEP_TEXTS)):
+        if rows:
+            schema = dict.fromkeys(NUMBERS.split(), pl.Int64()) | dict.fromkeys(names.split(), pl.String())
+            yield from jobs.read(Rows(pl.DataFrame(rows, schema, orient="row", strict=False), file))
 
 
 def _number(number: Number) -> int | None:
@@ -241,16 +222,10 @@ def _number(number: Number) -> int | None:
     return number if number is not None and number < NO_VALUE else None
 
 
-def _times(times: Times) -> dict[str, int | None]:
-    return {
-        "submit_at": _number(times.submission) or None,
-        "eligible_at": _number(times.eligible) or None,
-        "start_at": _number(times.start) or None,
-        "end_at": _number(times.end) or None,
-        "elapsed_seconds": _number(times.elapsed),
-        "suspended_seconds": _number(times.suspended),
-        "TimelimitRaw": _number(times.limit),
-    }
+def _times(times: Times) -> list[int | None]:
+    moments = times.submission, times.eligible, times.start, times.end
+    lengths = times.elapsed, times.suspended, times.limit
+    return [(at and _number(at)) or None for at in moments] + [_number(length) for length in lengths]
 
 
 def _state(state: str | list[str] | None) -> str | None:
@@ -264,11 +239,12 @@ def _state(state: str | list[str] | None) -> str | None:
 
 
 def _tres(resources: list[Resource]) -> str:
-    return ",".join(
+    kept = [
         f"gres/{resource.name}={resource.count}" if resource.type == "gres" else f"node={resource.count}"
         for resource in resources
-        if (resource.type in ("gres", "node") and (resource.count or 0) > 0) or resource.name == "gpuutil"
-    )
+        if resource.type in ("gres", "node") and ((resource.count or 0) > 0 or resource.name == "gpuutil")
+    ]
+    return ",".join(kept)
 
 
 def _job_id(job: Job) -> str:
