@@ -114,9 +114,9 @@ def test_dask_workers_on_slurm_build_the_same_lake_though_one_is_killed(lake, sl
     running = subprocess.Popen([slurm.prefix, "sh", "-c", command], stderr=subprocess.PIPE, text=True)
     try:
         wait_for(lambda: sum("Registered to" in log.read_text() for log in logs.glob("*.err")) == 2)
-        wait_for(lambda: list((lake.path / "snapshots/draft/jobs").glob("2025*")))
+        wait_for(lambda: running.poll() is not None or list((lake.path / "snapshots/draft/jobs").glob("2025*")))
+        assert running.poll() is None, running.stderr.read()
         victim = slurm("squeue -h -n dask-worker -o %A").split()[0]
-        assert running.poll() is None
         slurm(f"scancel --full --signal=KILL {victim}")
         assert running.wait(300) == 0, running.stderr.read()
     finally:

@@ -44,7 +44,9 @@ class Snapshot:
     def find(cls, lake: Path) -> Self | None:
         # Globbing through the link could fail during a swap, so it is resolved once.
         path = (lake / "current").resolve()
-        if not (lake / "current").is_symlink() and not path.exists():
+        try:
+            (lake / "current").lstat()  # from Python 3.14, exists() takes a lack of permission for absence
+        except (FileNotFoundError, NotADirectoryError):
             return None
         try:
             fields = json.loads((path / MANIFEST).read_bytes())
