@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from typing import Any
 
 from hbdscope.errors import Problem
 from hbdscope.schemas.settings import Settings
@@ -25,7 +26,11 @@ def workers(settings: Settings) -> Iterator[Callable[[], Executor | None]]:
             except ImportError:
                 raise Problem("The dask settings need the extra: install hbdscope[dask].") from None
             # Whoever can reach a Dask cluster can run code as its owner, so one that we start speaks only TLS.
-            own = {"security": True, "scheduler_options": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
+            own: dict[str, Any] = {
+                "security": True,
+                "scheduler_options": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            }
+            own["shared_temp_directory"] = f"{settings.lake}/snapshots"  # for its keys
             options = {"n_workers": 2, "cores": 4, "processes": 1, "memory": "8GB", **own, **settings.dask_slurm}
             options["scheduler_options"] = own["scheduler_options"] | options["scheduler_options"]
             runner = (

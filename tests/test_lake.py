@@ -5,7 +5,9 @@ import json
 import os
 import shutil
 import stat
+from concurrent.futures import CancelledError
 from pathlib import Path
+from unittest import mock
 
 import duckdb
 import polars as pl
@@ -13,6 +15,7 @@ import pytest
 from conftest import Lake
 
 import hbdscope
+from hbdscope.lake.draft import Draft
 from hbdscope.schemas import COLUMNS, TABLES
 
 JOB = "job_id,start_at,elapsed_seconds,gpus,job_name\n{},2025-03-03 23:30,3600,2,{}"
@@ -130,3 +133,11 @@ def test_stdin_and_folders(lake):
     lake.file(SECOND)
     lake("ingest", lake.folder)
     assert lake.value("select count(*) from jobs") == 2
+
+
+def test_a_lost_dask_cluster_is_named_and_commits_nothing(lake, monkeypatch):
+    lost = mock.Mock(**{"submit.return_value.result.side_effect": CancelledError})
+    monkeypatch.setattr("hbdscope.pipeline.build.SCALE_OUT_PARTITIONS", 1)
+    monkeypatch.setattr(Draft, "workers", property(lambda _: lambda: lost, lambda *_: None), raising=False)
+    assert "Dask cluster was lost" in lake.load(FIRST, status=1).err
+    assert not (lake.path / "current").exists()

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from datetime import date, timedelta
 from graphlib import TopologicalSorter
@@ -11,6 +11,7 @@ import msgspec
 import polars as pl
 
 from hbdscope import transforms
+from hbdscope.errors import Problem
 from hbdscope.lake.catalog import catalog
 from hbdscope.lake.draft import Draft
 from hbdscope.lake.folder import WHOLE, Folder
@@ -118,7 +119,10 @@ class Runner:
     def _rebuild(self, table: Table, partition: date, dask: Executor | None) -> list[str]:
         if dask:  # a copy, which has no open database and no passwords
             portable = replace(self.models, settings=msgspec.structs.replace(self.draft.settings, notify=[]))
-            outputs = dask.submit(Models.compute, portable, table, partition).result()
+            try:
+                outputs = dask.submit(Models.compute, portable, table, partition).result()
+            except CancelledError:
+                raise Problem("The Dask cluster was lost. Run again, or build here with `hbdscope ingest`.") from None
         else:
             outputs = self.models.compute(table, partition)
         for output, rows in outputs.items():
