@@ -1,5 +1,6 @@
 """Building partitions on a Dask cluster. Workers only read the lake; the run that holds it writes and commits."""
 
+import ssl
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import ExitStack, contextmanager
@@ -27,7 +28,7 @@ def workers(settings: Settings) -> Iterator[Callable[[], Executor | None]]:
                 raise Problem("The dask settings need the extra: install hbdscope[dask].") from None
             # Whoever can reach a Dask cluster can run code as its owner, so one that we start speaks only TLS.
             own: dict[str, Any] = {
-                "security": True,
+                "security": _security(),
                 "scheduler_options": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             }
             own["shared_temp_directory"] = f"{settings.lake}/snapshots"  # for its keys
@@ -50,3 +51,18 @@ def workers(settings: Settings) -> Iterator[Callable[[], Executor | None]]:
             return executor
 
         yield start
+
+
+def _security() -> object:
+    """Keys for this run. With newer OpenSSL, a peer that just hangs up would break every other connection too:
+    https://github.com/python/cpython/issues/148594. Dask's messages state their length, so a cut one is noticed.
+    """
+    from distributed.security import Security
+
+    class Tolerant(Security):
+        def _get_tls_context(self, tls: Any, purpose: Any) -> ssl.SSLContext:
+            context: ssl.SSLContext = super()._get_tls_context(tls, purpose)  # type: ignore[no-untyped-call]
+            context.options |= getattr(ssl, "OP_IGNORE_UNEXPECTED_EOF", 0)
+            return context
+
+    return Tolerant.temporary()  # type: ignore[no-untyped-call]
