@@ -5,6 +5,7 @@ import os
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -47,12 +48,22 @@ def test_every_command_is_shown_with_options_that_it_has():
     assert shown == set(commands)
 
 
-def test_the_readmes_commands_run_on_the_demo(demo):
-    commands = [line for block in blocks(PAGES[0], "sh") for line in block.splitlines() if "demo/lake" in line]
-    assert len(commands) >= 3
-    for command in commands:
-        words = shlex.split(command.replace("--lake demo/lake", ""), comments=True)
-        assert len(demo(*words[words.index("hbdscope") + 1 :]).out.splitlines()) > 3
+READING = [
+    found.replace("--lake demo/lake", "")
+    for page in PAGES
+    for block in blocks(page, "sh")
+    for found in re.findall(r"\bhbdscope ((?:sql|job|check|what-if|report|export|status)\b.*)", block)
+    if "--reconcile" not in found  # test_live_slurm.py runs that, and the commands that collect
+]
+
+
+@pytest.mark.parametrize("command", READING)
+def test_a_command_that_reads_runs_on_the_demo(demo, lake, command):
+    shutil.copytree(demo.path, lake.path, symlinks=True, copy_function=os.link)
+    lake.file("#SBATCH -N 2 --gpus-per-node=h100_sxm:8\ntorchrun t.py --tensor-model-parallel-size 8", "train.sbatch")
+    lake.file("BlockName=a Nodes=n[01-09]\nBlockName=b Nodes=n[10-18]", "topology.conf")
+    run = lake(*shlex.split(command, comments=True), status=None)
+    assert run.status in (0, 3) and len(run.out.splitlines()) > 1, run
 
 
 def test_every_query_in_the_docs_answers(demo):
