@@ -52,3 +52,6 @@ def _declare(subject: dict[str, Any]) -> None:
 
 for _path in sorted(Path(__file__).parent.glob("*.toml")):
     _declare(tomllib.loads(_path.read_text(encoding="utf-8")))
+
+# The stored tables whose rows belong to a cluster, and so mean the same in any lake.
+CLUSTER_TABLES = [name for name, table in TABLES.items() if table.kind == "stored" and "cluster" in table.columns]

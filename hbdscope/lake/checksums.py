@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from glob import glob
 from pathlib import Path
 
+from hbdscope.schemas import TABLES
+
 LIST = "files.json"
 # A routine check reads this much, newest first, and only the sizes of the rest.
 ROUTINE_BYTES = 2 << 30
@@ -36,6 +38,11 @@ def damaged(snapshot: Path, budget: float = ROUTINE_BYTES) -> Iterator[tuple[Pat
             yield path, f"has {path.stat().st_size:,} bytes, not {size:,}"
         elif (budget := budget - size) >= 0 and _checksum(path) != checksum:
             yield path, "has changed since it was written"
+
+
+def is_stored(path: Path) -> bool:
+    """Any other file can be built again."""
+    return path.parent.name in TABLES and TABLES[path.parent.name].kind == "stored"
 
 
 def _listed(snapshot: Path) -> dict[str, list[int]]:

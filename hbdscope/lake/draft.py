@@ -21,7 +21,7 @@ from hbdscope.lake import checksums
 from hbdscope.lake.deltas import write_deltas
 from hbdscope.lake.folder import WHOLE, Folder, blank
 from hbdscope.lake.snapshot import MANIFEST, Manifest, Snapshot, searchable
-from hbdscope.schemas import COUNTERS, TABLES, Table
+from hbdscope.schemas import CLUSTER_TABLES, COUNTERS, TABLES, Table
 from hbdscope.schemas.frames import conform
 from hbdscope.schemas.settings import Settings
 
@@ -64,7 +64,7 @@ class Draft(Folder):
         """Give the lake's only cluster another name."""
         self.manifest.clusters = [name]
         self.manifest.progress = {f"{key.partition(':')[0]}:{name}": at for key, at in self.manifest.progress.items()}
-        for table in (table.name for table in TABLES.values() if table.kind == "stored" and "cluster" in table.columns):
+        for table in CLUSTER_TABLES:
             for partition in self.files(table):
                 rows = self.scan(table, partition).with_columns(cluster=pl.lit(name))
                 if table == COUNTERS and partition != WHOLE:
@@ -149,7 +149,7 @@ class Draft(Folder):
             if not (self._base.path / checksums.LIST).exists():
                 self.manifest.code = ""  # a loss was accepted, so models are built again
             for path, fault in checksums.damaged(self._base.path, budget=0):
-                if path.parent.name in TABLES and TABLES[path.parent.name].kind == "stored":
+                if checksums.is_stored(path):
                     raise Problem(f"{path} {fault}, so nothing is written. `hbdscope status` says what to do.")
                 self.manifest.code = ""  # models are built again
             for name in checksums.names(self._base.path):

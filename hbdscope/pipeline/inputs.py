@@ -12,7 +12,7 @@ import msgspec
 from hbdscope.lake.folder import Folder
 from hbdscope.lake.snapshot import MANIFEST, Snapshot
 from hbdscope.pipeline.models import code_digest
-from hbdscope.schemas import TABLES
+from hbdscope.schemas import CLUSTER_TABLES
 from hbdscope.schemas.settings import Settings
 from hbdscope.sources.file import Options
 
@@ -38,8 +38,7 @@ def find(paths: Iterable[str | Path], options: Options, settings: Settings) -> l
         elif path.resolve() == lake:
             return
         elif (path / "current" / MANIFEST).exists() and (other := Snapshot.find(path)):
-            stored = (table.name for table in TABLES.values() if table.kind == "stored" and "cluster" in table.columns)
-            yield from (file for table in stored for file in sorted(other.path.glob(f"{table}/*.parquet")))
+            yield from (file for table in CLUSTER_TABLES for file in sorted(other.path.glob(f"{table}/*.parquet")))
         else:
             for child in sorted(path.iterdir()):
                 if (

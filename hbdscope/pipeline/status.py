@@ -13,7 +13,6 @@ from hbdscope import transforms
 from hbdscope.errors import Problem
 from hbdscope.lake import checksums
 from hbdscope.lake.snapshot import Snapshot
-from hbdscope.schemas import TABLES
 from hbdscope.schemas.settings import Settings
 from hbdscope.sources.slurm import Slurm
 
@@ -25,7 +24,7 @@ def status(snapshot: Snapshot, is_thorough: bool) -> Iterator[tuple[Any, ...]]:
     damage = list(checksums.damaged(snapshot.path, math.inf if is_thorough else checksums.ROUTINE_BYTES))
     for path, fault in damage:
         remedy = "Delete it, and `hbdscope ingest` builds it again."
-        if path.parent.name in TABLES and TABLES[path.parent.name].kind == "stored":
+        if checksums.is_stored(path):
             remedy = f"Restore it from a backup; or delete it and {checksums.LIST}, and ingest that period again."
         yield None, "files", "damaged", f"{path} {fault}. {remedy}"
     if damage:

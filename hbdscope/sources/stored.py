@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from hbdscope.errors import Problem
-from hbdscope.schemas import TABLES
+from hbdscope.schemas import CLUSTER_TABLES, COUNTERS, TABLES
 from hbdscope.sources.file import Batch, File, Reading
 
 TURN = -9
@@ -20,9 +20,9 @@ def recognise(file: File) -> Reading | None:
         names = list(pl.read_parquet_schema(file.path))
     except pl.exceptions.PolarsError:
         return None
-    for table in TABLES.values():
-        if table.kind == "stored" and table.columns == names and "cluster" in names:
-            return Reading("counters" if table.name == "raw_counters" else table.name, _read(file, table.name))
+    for table in CLUSTER_TABLES:
+        if TABLES[table].columns == names:
+            return Reading("counters" if table == COUNTERS else table, _read(file, table))
     return None
 
 
