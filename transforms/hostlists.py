@@ -57,10 +57,11 @@ def numbered(lists: pl.Series) -> tuple[pl.DataFrame, pl.Series]:
 
     lengths = np.bincount(spans["text"].to_numpy(), counts, len(distinct)).astype(np.int64)
     given = text.drop_nulls().to_numpy()
-    row, place = ranges(starts(lengths)[given], lengths[given])
+    offsets = starts(lengths)[given]
+    row, place = ranges(offsets, lengths[given])
     hosts = {
         "list": text.is_not_null().arg_true().to_numpy()[row],
-        "position": (place - starts(lengths)[given][row]).astype(np.int32),
+        "position": (place - offsets[row]).astype(np.int32),
         "host": ranges(first, counts)[1].astype(np.uint32)[place],
     }
     return pl.DataFrame(hosts), names

@@ -149,7 +149,7 @@ def _inputs(
     from hbdscope.sources.file import Options
 
     is_live = loaded.slurm or loaded.prometheus_servers()
-    if not (paths or is_live or configured(loaded) or Snapshot.find(Path(loaded.lake))):
+    if not (paths or is_live or Snapshot.find(Path(loaded.lake)) or configured(loaded)):
         raise typer.BadParameter(
             "give a file or folder, or run `hbdscope init` to collect from Slurm", param_hint="PATH"
         )
