@@ -11,7 +11,25 @@ NODES = 2_000
 
 
 def write_sacct(path: Path, jobs: int, days: int = 365, first_day: int = 0, seed: int = 1) -> int:
-    """Write `sacct -P -X` text with the columns that every compared tool needs; return GPU-seconds."""
+    """Write `sacct -P -X` text; return GPU-seconds."""
+    cells, gpu_seconds = sacct(jobs, days, first_day, seed)
+    write_cells(cells, path)
+    return gpu_seconds
+
+
+def write_cells(cells: pl.LazyFrame, path: Path, **options: object) -> None:
+    cells.sink_csv(path, separator="|", quote_style="never", **options)
+
+
+def write_lines(cells: pl.LazyFrame, line: pl.Expr, path: Path, before: str = "", after: str = "") -> None:
+    with path.open("wb", buffering=0) as file:
+        file.write(before.encode())
+        cells.select(line).sink_csv(file, include_header=False, quote_style="never")
+        file.write(after.encode())
+
+
+def sacct(jobs: int, days: int = 365, first_day: int = 0, seed: int = 1) -> tuple[pl.LazyFrame, int]:
+    """The columns of sacct that every compared tool needs, and their GPU-seconds."""
     rng = np.random.default_rng(seed)
     nodes = rng.choice([1, 2, 4, 8, 16, 32, 64], jobs, p=[0.77, 0.06, 0.04, 0.06, 0.04, 0.025, 0.005])
     gpus = np.where(nodes == 1, rng.choice([0, 1, 2, 4, 8], jobs), nodes * 8)
@@ -47,7 +65,7 @@ def write_sacct(path: Path, jobs: int, days: int = 365, first_day: int = 0, seed
     tres = pl.format("billing={},cpu={},{}mem={}G,node={}", n * 8, n * 8, typed.fill_null(""), n * 64, n)
     whole_days = pl.when(seconds >= 86_400).then(pl.format("{}-", seconds // 86_400)).fill_null("")
     clock = [pad(part, 2) for part in (seconds // 3600 % 24, seconds // 60 % 60, seconds % 60)]
-    frame.lazy().select(
+    cells = frame.lazy().select(
         JobID="id",
         JobIDRaw="id",
         JobName=pl.format("train-{}", "name"),
@@ -73,8 +91,8 @@ def write_sacct(path: Path, jobs: int, days: int = 365, first_day: int = 0, seed
         AllocTRES=tres,
         ReqTRES=tres,
         Comment=pl.when(n > 1).then("layout").fill_null(""),
-    ).sink_csv(path, separator="|", quote_style="never")
-    return int((gpus * elapsed).sum())
+    )
+    return cells, int((gpus * elapsed).sum())
 
 
 def write_sacct_json(path: Path, megabytes: float) -> int:

@@ -1,97 +1,164 @@
-"""Exports unlike the usual one, each at two sizes: ten times the input may take twelve times as long."""
+"""Jobs in every form that is read, and in shapes unlike the usual one, at three sizes."""
 
+import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import inputs
 import polars as pl
-from timing import HBDSCOPE, Row, Timing, growth, timed
+from inputs import write_cells, write_lines
+from timing import Row, Timing, growth, ingested, scaled
 
 import hbdscope
 
-ROW = pl.int_range(pl.len())
+JOBS = 1000, 1_000_000, 10_000_000
+ROW = pl.col("JobIDRaw") - 20_000_001
+SOME = ROW % 100 == 0
+GPUS = pl.col("AllocTRES").str.extract(r"gres/gpu=(\d+)").cast(pl.Int64).fill_null(0)
 VENUS = Path(__file__).parents[2] / "shared/data/traces/helios/venus_gpu_jobs.csv.gz"
-VENUS_JOBS = """select job_id, timestamp '2020-03-18 04:01:39' + to_seconds(arrival_s) as start_at,
-    service_sec as elapsed_seconds, gpu_count as gpus from source"""
 
 
-def with_steps(jobs: pl.DataFrame) -> list[pl.DataFrame]:
-    ids = pl.col("JobID", "JobIDRaw")
-    steps = [jobs.with_columns(ids + f".{step}", User=None, Comment=None) for step in ("batch", "extern", "0")]
-    return [pl.concat([jobs, *steps]).sort("JobID")]
+def as_one_file(jobs: pl.LazyFrame, folder: Path) -> None:
+    write_cells(jobs, folder / "jobs.txt")
 
 
-def in_small_files(jobs: pl.DataFrame) -> list[pl.DataFrame]:
-    return list(jobs.iter_slices(100))
+def as_gzip(jobs: pl.LazyFrame, folder: Path) -> None:
+    write_cells(jobs, folder / "jobs.txt.gz", compression="gzip", compression_level=1)
 
 
-def on_2000_nodes(jobs: pl.DataFrame) -> list[pl.DataFrame]:
-    nodes = pl.format("gpu[{}-{}]", 1000 + ROW % 997, 2999 + ROW % 997)
-    tres = pl.lit("gres/gpu:h100=16000,gres/gpu=16000,node=2000")
-    return [jobs.with_columns(NodeList=nodes, NNodes=2000, AllocTRES=tres, Comment=pl.lit("tp=8 pp=2 ep=8"))]
+def in_fixed_width(jobs: pl.LazyFrame, folder: Path) -> None:
+    widths = {"JobID": 12, "User": 9, "State": 17, "Start": 19, "End": 19, "NodeList": 30, "AllocTRES": 80}
+    header = "".join(f"{name:>{width}} " for name, width in widths.items())
+    rule = "".join(f"{'-' * width} " for width in widths.values())
+    line = pl.concat_str(pl.col(name).cast(pl.String).str.pad_start(width) + " " for name, width in widths.items())
+    write_lines(jobs, line, folder / "jobs.txt", f"{header}\n{rule}\n")
 
 
-def on_distinct_nodes(jobs: pl.DataFrame) -> list[pl.DataFrame]:
-    nodes = pl.format("gpu[{},{},{}-{}]", 1000 + ROW % 997, 2000 + ROW // 997, 4000 + ROW % 13, 4001 + ROW % 13)
-    return [jobs.with_columns(NodeList=nodes, NNodes=4, AllocTRES=pl.lit("gres/gpu:h100=32,gres/gpu=32,node=4"))]
+def as_json(jobs: pl.LazyFrame, folder: Path) -> None:
+    """Only the fields that are read. Slurm's own, at 14 kB a job, is in ingest.py."""
+    times = {"submission": "Submit", "start": "Start", "end": "End"}
+    gpus = pl.struct(type=pl.lit("gres"), name=pl.lit("gpu"), count=GPUS)
+    nodes = pl.struct(type=pl.lit("node"), name=pl.lit(""), count="NNodes")
+    job = pl.struct(
+        account="Account",
+        job_id="JobID",
+        name="JobName",
+        nodes="NodeList",
+        state=pl.struct(current=pl.col("State").str.extract(r"(\w+)")),
+        time=pl.struct(**{key: pl.col(name).str.to_datetime().dt.epoch("s") for key, name in times.items()}),
+        tres=pl.struct(allocated=pl.concat_list(nodes, gpus)),
+        user="User",
+    )
+    line = pl.when(ROW > 0).then(pl.lit(",")).fill_null("") + job.struct.json_encode()
+    write_lines(jobs, line, folder / "jobs.json", '{"jobs": [', "]}")
 
 
-def with_delimiters_in_names(jobs: pl.DataFrame) -> list[pl.DataFrame]:
-    return [jobs.with_columns(JobName=pl.when(ROW % 20 == 0).then(pl.lit("train|tee")).otherwise("JobName"))]
+def as_parquet(jobs: pl.LazyFrame, folder: Path) -> None:
+    jobs.select(job_id="JobID", start_at="Start", end_at="End", gpus=GPUS).sink_parquet(folder / "jobs.parquet")
 
 
-def with_layouts_on_cabled_racks(jobs: pl.DataFrame) -> list[pl.DataFrame]:
+def with_steps(jobs: pl.LazyFrame, folder: Path) -> None:
+    steps = jobs.with_columns(step=["", ".batch", ".extern", ".0"]).explode("step")
+    ids, own = pl.col("JobID", "JobIDRaw").cast(pl.String), pl.col("User", "Comment")
+    as_one_file(steps.with_columns(ids + pl.col("step"), pl.when(step="").then(own)).drop("step"), folder)
+
+
+def in_files_of_1000(jobs: pl.LazyFrame, folder: Path) -> None:
+    for number, part in enumerate(jobs.collect().iter_slices(1000)):
+        write_cells(part.lazy(), folder / f"{number}.txt")
+
+
+def with_some_on_2000_nodes(jobs: pl.LazyFrame, folder: Path) -> None:
+    wide = {
+        "NodeList": pl.format("gpu[{}-{}]", 1000 + ROW % 997, 2999 + ROW % 997),
+        "NNodes": 2000,
+        "AllocTRES": pl.lit("gres/gpu:h100=16000,gres/gpu=16000,node=2000"),
+        "Comment": pl.lit("tp=8 pp=2 ep=8"),
+    }
+    as_one_file(jobs.with_columns(**{n: pl.when(SOME).then(cell).otherwise(n) for n, cell in wide.items()}), folder)
+
+
+def on_distinct_node_lists(jobs: pl.LazyFrame, folder: Path) -> None:
+    third = 3000 + ROW // 997**2 * 2
+    nodes = pl.format("gpu[{},{},{}-{}]", 1000 + ROW % 997, 2000 + ROW // 997 % 997, third, third + 1)
+    tres = pl.lit("gres/gpu:h100=32,gres/gpu=32,node=4")
+    as_one_file(jobs.with_columns(NodeList=nodes, NNodes=4, AllocTRES=tres), folder)
+
+
+def with_delimiters_in_names(jobs: pl.LazyFrame, folder: Path) -> None:
+    as_one_file(jobs.with_columns(JobName=pl.when(ROW % 20 == 0).then(pl.lit("a|tee")).otherwise("JobName")), folder)
+
+
+def with_layouts_on_cabled_racks(jobs: pl.LazyFrame, folder: Path) -> None:
     """Every multi-node job has a layout, and every crossing a path through two tiers of switches."""
     hosts = pl.select(number=pl.int_range(inputs.NODES + 1)).with_columns(
         node=pl.format("gpu{}", pl.col("number").cast(pl.String).str.zfill(4))
     )
-    racks = hosts.select("node", gpus=8, domain=pl.format("rack{}", pl.col("number") // 9))
+    hosts.select("node", gpus=8, domain=pl.format("rack{}", pl.col("number") // 9)).write_csv(folder / "racks.csv")
     cables = hosts.select(
         from_device="node", from_port=pl.lit("mlx5_0"), to_device=pl.format("leaf{}", pl.col("number") // 32)
     )
     uplinks = cables.select(from_device=pl.col("to_device").unique(), from_port=pl.lit("99"), to_device=pl.lit("spine"))
-    layout = pl.when(pl.col("NNodes") != "1").then(pl.lit("tp=4 pp=2 ep=8 etp=1 framework=megatron"))
-    return [jobs.with_columns(Comment=layout), racks, pl.concat([cables, uplinks])]
+    pl.concat([cables, uplinks]).write_csv(folder / "cables.csv")
+    layout = pl.when(pl.col("NNodes") > 1).then(pl.lit("tp=4 pp=2 ep=8 etp=1 framework=megatron"))
+    as_one_file(jobs.with_columns(Comment=layout), folder)
 
 
-Shape = Callable[[pl.DataFrame], list[pl.DataFrame]]
-SHAPES: dict[Shape, int] = {
-    with_steps: 500_000,
-    in_small_files: 100_000,
-    on_2000_nodes: 10_000,
-    on_distinct_nodes: 1_000_000,
-    with_delimiters_in_names: 1_000_000,
-    with_layouts_on_cabled_racks: 1_000_000,
-}
+def with_a_layouts_table(jobs: pl.LazyFrame, folder: Path) -> None:
+    as_one_file(jobs, folder)
+    jobs.select(job_id="JobID", tp=2 ** (ROW % 4), pp=2).sink_csv(folder / "layouts.csv")
 
 
-def ingested(folder: Path, shape: Shape, jobs: int) -> Timing:
-    plain, exports = folder / "plain.txt", folder / f"{shape.__name__}-{jobs}"
-    inputs.write_sacct(plain, jobs)
-    exports.mkdir()
-    for number, part in enumerate(shape(pl.read_csv(plain, separator="|", infer_schema=False))):
-        part.write_csv(exports / f"part-{number}.txt", separator="|", quote_style="never")
-    timing = timed(*HBDSCOPE, "ingest", exports, "--lake", lake := exports.with_suffix(".lake"))
-    with hbdscope.connect(lake) as db:
-        assert db.sql("select count(*) from jobs").fetchall() == [(jobs,)]
+def with_some_scripts(jobs: pl.LazyFrame, folder: Path) -> None:
+    as_one_file(jobs, folder)
+    with (folder / "scripts.txt").open("w") as file:
+        for job in jobs.filter(SOME).select("JobID").collect().to_series():
+            file.write(
+                f"Batch Script for {job}\n{'-' * 80}\n#!/bin/bash\n#SBATCH --gpus-per-node=8\nTP={2 ** (job % 3)}\n"
+            )
+            file.writelines(f"export SETTING_{number}=/runs/{job}/$USER\n" for number in range(30))
+            file.write("srun torchrun --nproc_per_node=8 pretrain_gpt.py --tensor-model-parallel-size $TP\n")
+
+
+def with_some_logs(jobs: pl.LazyFrame, folder: Path) -> None:
+    as_one_file(jobs, folder)
+    sizes = "".join(f"  {name}_model_parallel_size ......... 2\n" for name in ("tensor", "pipeline"))
+    steps = "".join(f" iteration {n}/ 100 | elapsed time per iteration (ms): 912.5 |\n" for n in range(100))
+    for job in jobs.filter(SOME).select("JobID").collect().to_series():
+        (folder / f"slurm-{job}.out").write_text(sizes + steps)
+
+
+def of_helios_venus(jobs: pl.LazyFrame, folder: Path) -> list[str]:
+    """Real jobs, repeated under new ids, and read through --select."""
+    real, count = pl.read_csv(VENUS), jobs.select(pl.len()).collect().item()
+    repeated = real[pl.int_range(count, eager=True) % len(real)].with_columns(job_id=pl.int_range(count))
+    repeated.write_csv(folder / "venus.csv")
+    query = """select job_id, timestamp '2020-03-18 04:01:39' + to_seconds(arrival_s) as start_at,
+        service_sec as elapsed_seconds, gpu_count as gpus from source"""
+    return ["--select", query]
+
+
+# Each writes its files, and gives the options that they need.
+Shape = Callable[[pl.LazyFrame, Path], list[str] | None]
+SHAPES: list[Shape] = [
+    *(as_one_file, as_gzip, in_fixed_width, as_json, as_parquet),
+    *(with_steps, in_files_of_1000, with_some_on_2000_nodes, on_distinct_node_lists, with_delimiters_in_names),
+    *(with_layouts_on_cabled_racks, with_a_layouts_table, with_some_scripts, with_some_logs),
+    *[of_helios_venus] * VENUS.exists(),
+]
+
+
+def measured(shape: Shape, jobs: int, folder: Path) -> Timing:
+    with tempfile.TemporaryDirectory(dir=folder) as site:
+        (exports := Path(site, "exports")).mkdir()
+        timing = ingested(exports, *shape(inputs.sacct(jobs)[0], exports) or [])
+        with hbdscope.connect(Path(site, "lake")) as db:
+            assert db.sql("select count(*), count(gpu_hours) from jobs").fetchall() == [(jobs, jobs)]
     return timing
 
 
 def rows(folder: Path, scale: float) -> Iterator[Row]:
-    for shape, full in SHAPES.items():
-        jobs = int(full * scale)
-        small, large = ingested(folder, shape, jobs // 10), ingested(folder, shape, jobs)
-        yield growth(f"ingest {jobs // 10:,} and {jobs:,} jobs {shape.__name__.replace('_', ' ')}", small, large)
-    if VENUS.exists():
-        ours = min(
-            timed(*HBDSCOPE, "ingest", VENUS, "--select", VENUS_JOBS, "--lake", folder / f"venus-{run}")
-            for run in range(2)
-        )
-        with hbdscope.connect(folder / "venus-0") as db:
-            ((jobs,),) = db.sql("select count(*) from jobs").fetchall()
-        yield Row(
-            f"ingest Helios Venus, {jobs:,} real jobs",
-            f"{ours.seconds:.2f} s; {ours.megabytes:,.0f} MB",
-            "for scale",
-            None,
-        )
+    sizes = scaled(JOBS, scale)
+    for shape in SHAPES:
+        work = "ingest {:,}, {:,} and {:,} jobs {}".format(*sizes, shape.__name__.replace("_", " "))
+        yield growth(work, *(measured(shape, jobs, folder) for jobs in sizes))

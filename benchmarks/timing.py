@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,6 +47,18 @@ def timed(*command: object, **environment: str) -> Timing:
 
 def best(*command: object, runs: int = 5) -> Timing:
     return min(timed(*command) for _ in range(runs))
+
+
+def ingested(exports: Path, *options: object) -> Timing:
+    """Ingest a folder into the lake beside it. Every file must give records, and none may be rejected."""
+    timing = timed(*HBDSCOPE, "ingest", exports, "--lake", exports.with_name("lake"), "--format", "json", *options)
+    for outcome in json.loads(timing.output):
+        assert outcome["stored"] and not outcome["rejected"], outcome
+    return timing
+
+
+def scaled(sizes: Iterable[int], scale: float) -> list[int]:
+    return [max(int(size * scale), min(size, 1000)) for size in sizes]
 
 
 def ratio(work: str, ours: Timing, other: Timing, name: str, goal: float) -> Row:
