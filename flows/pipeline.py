@@ -28,6 +28,8 @@ from hbdscope.pipeline.transaction import transaction
 # What a network file system does now and then. Bad input and a full disk fail at once.
 PASSING_FAULTS = {errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EAGAIN, errno.EBUSY}
 T = TypeVar("T")
+# Prefect sends a list to its server, which refuses one of a few thousand files. A function stays here.
+Inputs = Callable[[], list[Input]]
 
 
 class Result(NamedTuple):
@@ -60,18 +62,18 @@ def step(name: str, work: Callable[[], T]) -> T:
 
 
 @flow(name="hbdscope-ingest-jobs", persist_result=False)
-def ingest_jobs(inputs: list[Input], lake: str | None = None, file: Path = settings.FILE) -> list[Outcome]:
+def ingest_jobs(inputs: Inputs, lake: str | None = None, file: Path = settings.FILE) -> list[Outcome]:
     """Accounting, topology and layouts: from Slurm if it is configured, and from files."""
     with transaction(settings.load(lake, file)) as draft:
         live = [step("collect from Slurm", lambda: collect(draft))] if draft.settings.slurm else []
-        return live + step("ingest files", lambda: ingestion.ingest(draft, inputs))
+        return live + step("ingest files", lambda: ingestion.ingest(draft, inputs()))
 
 
 @flow(name="hbdscope-ingest-counters", persist_result=False)
-def ingest_counters(inputs: list[Input], lake: str | None = None, file: Path = settings.FILE) -> list[Outcome]:
+def ingest_counters(inputs: Inputs, lake: str | None = None, file: Path = settings.FILE) -> list[Outcome]:
     """Fabric counters: from files, and from Prometheus if it is configured."""
     with transaction(settings.load(lake, file)) as draft:
-        outcomes = step("ingest files", lambda: ingestion.ingest(draft, inputs))
+        outcomes = step("ingest files", lambda: ingestion.ingest(draft, inputs()))
         if draft.settings.prometheus_servers():
             outcomes.append(step("collect from Prometheus", lambda: prometheus.collect(draft)))
         return outcomes
@@ -104,18 +106,19 @@ def _say_why(flow: object, run: FlowRun, state: State[Any]) -> None:
 
 @flow(name="hbdscope-run", persist_result=False, on_failure=[_say_why], on_crashed=[_say_why])
 def run(
-    inputs: list[Input] | None = None, lake: str | None = None, file: Path = settings.FILE, with_report: bool = True
+    inputs: Inputs | None = None, lake: str | None = None, file: Path = settings.FILE, with_report: bool = True
 ) -> Result:
     """Ingest the configured sources and `inputs`, update the models and write the report."""
     loaded = settings.load(lake, file)
     try:
         with transaction(loaded) as draft, workers(loaded) as draft.workers:
-            everything = [*configured(loaded), *(inputs or [])]
+            everything = [*configured(loaded), *(inputs() if inputs else [])]
             kinds: dict[bool, list[Input]] = {False: [], True: []}
             for source in everything:
                 kinds[ingestion.holds_counters(source, loaded)].append(source)
-            outcomes, counters = ingest_jobs(kinds[False], lake, file), kinds[True]
-            outcomes += ingest_counters(counters, lake, file) if counters or loaded.prometheus_servers() else []
+            outcomes = ingest_jobs(lambda: kinds[False], lake, file)
+            if kinds[True] or loaded.prometheus_servers():
+                outcomes += ingest_counters(lambda: kinds[True], lake, file)
             build(lake, file)
             has_data = bool(draft.manifest.clusters)
         failures, page = report(lake, file) if has_data and with_report else ([], None)

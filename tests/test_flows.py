@@ -48,6 +48,14 @@ def test_a_refused_file_fails_the_run_after_the_rest_is_reported(lake):
     assert list((lake.path / "reports").glob("*.html"))
 
 
+def test_a_folder_of_thousands_of_files_is_no_parameter_for_prefect(lake):
+    (logs := lake.folder / "logs").mkdir()
+    for job in range(1, 3001):
+        (logs / f"slurm-{job}.out").write_text("tensor_model_parallel_size ..... 2\n")
+    lake.process("run", lake.file(JOB), logs)
+    assert lake.rows("select (select count(*) from raw_evidence), tp from job_layouts") == [(3000, 2)]
+
+
 def test_a_server_that_is_named_but_down_is_one_line(lake, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as closed:
         monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{closed.getsockname()[1]}/api")

@@ -181,7 +181,7 @@ def _run_flow(inputs: list["Input"], lake: str, file: Path, format: str) -> None
 
         prefect.wait()
         try:
-            result = pipeline.run(inputs, lake, file)
+            result = pipeline.run(lambda: inputs, lake, file)
         except pipeline.SourcesFailed as failure:
             result = failure.result
     summarise(result.outcomes, format, result.report)
