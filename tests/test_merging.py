@@ -223,3 +223,19 @@ def test_rows_that_wait_on_disk_are_stored_alike(lake, monkeypatch):
     monkeypatch.setattr("hbdscope.pipeline.staging.ROWS_IN_MEMORY", 0)
     lake.load(FULL, UNNAMED)
     assert lake.value("select sum(gpu_hours) from jobs") == 2
+
+
+@pytest.mark.parametrize("batches", [1, 2, 500])
+def test_small_files_that_wait_together_keep_their_own_cluster_and_fate(lake, monkeypatch, batches):
+    monkeypatch.setattr("hbdscope.pipeline.staging.PIECE_BATCHES", batches)
+    lake.file('[clusters.oak]\npaths = ["oak"]\n[clusters.elm]\npaths = ["elm"]', "hbdscope.toml")
+    jobs = "job_id,submit_at,start_at,elapsed_seconds,gpus\n{0},2025-03-03 {1}:00,2025-03-03 {1}:00,3600,{0}"
+    for number, name in enumerate(("oak", "elm"), 1):
+        (lake.folder / name).mkdir()
+        lake.file(jobs.format(number, 10), f"{name}/a.csv")
+        lake.file(f"sampled_at,node,port,metric,value\n2025-03-03,n1,p,tx_bytes,{number}", f"{name}/counters.csv")
+    # The same job an hour off, with another in a month of its own.
+    lake.file(f"{jobs.format(1, 11)}\n7,2025-06-01 00:00,2025-06-01 00:00,60,1", "oak/b.csv")
+    assert "wrong zone" in lake("ingest", status=1).err
+    assert lake.rows("select cluster, gpu_hours from jobs order by all") == [("elm", 2), ("oak", 1)]
+    assert lake.rows("select cluster, value from raw_counters order by all") == [("elm", 2), ("oak", 1)]

@@ -26,11 +26,11 @@ Pairs = NDArray[np.int64]
 
 
 def packed(samples: pl.DataFrame) -> pl.DataFrame:
-    """One row for each series and day, so that names are not handled again for each sample."""
+    """One row for each series, day and input, so that names are not handled again for each sample."""
     moment = pl.col("sampled_at").dt.epoch("ms")
     return (
         samples.with_columns(time=moment % DAY, sampled_at=(moment // DAY * DAY * 1000).cast(TIME))
-        .group_by(*SERIES, "sampled_at")
+        .group_by(*SERIES, "sampled_at", "input")
         .agg("time", "value", samples=pl.len().cast(pl.Int64))
     )
 
