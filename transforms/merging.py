@@ -56,9 +56,12 @@ def _versions(rows: pl.DataFrame, key: list[pl.Expr], merit: list[pl.Expr]) -> p
     """
     columns = [name for name in rows.columns if name not in ("input", "precedence")]
     rows = rows.with_columns(precedence=pl.lit(None, pl.Int32))
-    is_repeated = rows.select(pl.struct(key).is_duplicated()).to_series()
+    shares_key = pl.struct(key).is_duplicated()
+    if (is_repeated := rows.select(shares_key).to_series()).any():  # most often by an exact copy
+        rows = pl.concat([rows.filter(~is_repeated), rows.filter(is_repeated).unique(columns)])
+        is_repeated = rows.select(shares_key).to_series()
     if is_repeated.any():
-        repeated = rows.filter(is_repeated).unique(columns).sort([*merit, *columns], descending=True, nulls_last=True)
+        repeated = rows.filter(is_repeated).sort([*merit, *columns], descending=True, nulls_last=True)
         repeated = repeated.with_columns(precedence=pl.int_range(pl.len(), dtype=pl.Int32))
         best = repeated.group_by(key).agg(
             pl.col("precedence").filter(pl.col(name).is_not_null()).min().alias(f"best {name}") for name in columns

@@ -98,16 +98,28 @@ def _job_keys(draft: Draft, staging: Staging) -> pl.DataFrame:
     near = (start for start in draft.partitions("raw_jobs") if first <= start <= last.date())
     stored = (draft.scan("raw_jobs", start).with_columns(input=STORED) for start in near)
     keys = pl.concat([*(part.select(identity.COLUMNS) for part in stored), new])
-    # Only ids that occur twice, once of them new, can match; unless an export has only JobIDRaw.
-    ids = [pl.col("job_id").hash().alias("name"), pl.coalesce("job_id_raw", "job_id").hash().alias("number")]
-    hashes = keys.select(*ids, is_new=pl.col("input") >= 0, is_unnamed=pl.col("job_id").is_null())
-    found = hashes.collect(engine="streaming")
+    found = keys.select(
+        name=pl.col("job_id").hash(),
+        number=pl.coalesce("job_id_raw", "job_id").hash(),
+        key=pl.struct(identity.KEY).hash(),
+        is_new=pl.col("input") >= 0,
+        is_unnamed=pl.col("job_id").is_null(),
+    ).collect(engine="streaming")
+    # Only records that share an id can match; unless an export has only JobIDRaw.
     if found["is_unnamed"].any():
         return keys.collect()
-    is_twice = []
-    for id, column in zip(ids, (found["name"], found["number"]), strict=True):
-        ordered = np.sort(column.to_numpy())
-        repeated = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).implode()
-        fresh = column.filter(found["is_new"] & column.is_in(repeated))
-        is_twice += [id.is_in(fresh.unique().implode())] if len(fresh) else []
-    return keys.filter(pl.any_horizontal(False, *is_twice)).collect(engine="streaming")
+    found = found.with_row_index("row")
+    rows = pl.concat(_unsettled(found, id) for id in ("name", "number"))
+    if rows.is_empty():
+        return new.clear().collect()
+    return keys.with_row_index("row").join(rows.lazy(), on="row", how="semi").drop("row").collect(engine="streaming")
+
+
+def _unsettled(records: pl.DataFrame, id: str) -> pl.DataFrame:
+    """The rows of each id that has a new record and several keys. Exports that only overlap give none."""
+    ordered = np.sort(records[id].to_numpy())
+    repeated = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).implode()
+    is_open = (pl.col("key").min() != pl.col("key").max()) & pl.col("is_new").any()
+    twice = records.filter(pl.col(id).is_in(repeated))
+    ids = twice.group_by(id).agg(is_open=is_open).filter("is_open")
+    return twice.join(ids, on=id, how="semi").select("row")
