@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 import polars as pl
 
 from hbdscope.errors import Problem
-from hbdscope.schemas.frames import empty
+from hbdscope.schemas.frames import TIME, empty
 from hbdscope.schemas.settings import Settings
 from hbdscope.transforms import ATTEMPT, Tables, layouts
 
@@ -20,7 +20,7 @@ ONE = ["record_id", "layout"]
 
 def job_layouts(jobs_part: pl.LazyFrame, matched_layouts: pl.LazyFrame, settings: Settings) -> Tables:
     jobs = jobs_part.filter(pl.col("gpus") > 0)
-    matched = matched_layouts.drop("submit_at").join(jobs, on="record_id", how="semi").collect()
+    matched = of_jobs(matched_layouts, jobs).collect()
     comments = jobs.select(*ONE, source=pl.lit("comment")).drop_nulls("layout").collect()
     found = pl.concat([matched.drop_nulls("layout"), comments, *_ruled(jobs, settings)], how="diagonal")
     if found.is_empty():
@@ -43,6 +43,14 @@ def job_layouts(jobs_part: pl.LazyFrame, matched_layouts: pl.LazyFrame, settings
         layout_id=pl.int_range(1, pl.len() + 1).over("record_id")
     )
     return {"job_layouts": found.join(jobs.select(ATTEMPT).collect(), on="record_id", maintain_order="left")}
+
+
+def of_jobs(rows: pl.LazyFrame, jobs: pl.LazyFrame) -> pl.LazyFrame:
+    """From a table of the whole lake in the order of `submit_at`, without reading all of it for each partition."""
+    made = pl.coalesce("submit_at", "held_from")
+    first, last = (pl.lit(end, TIME) for end in jobs.select(first=made.min(), last=made.max()).collect().row(0))
+    near = rows.filter(pl.col("submit_at").is_between(first, last))
+    return near.drop("submit_at").join(jobs, on="record_id", how="semi")
 
 
 def _distinct(found: pl.DataFrame, key: list[str]) -> pl.DataFrame:

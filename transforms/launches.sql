@@ -6,9 +6,9 @@ with steps as (
 )
 
 select
+    submit_at,
     record_id,
     layout_id,
-    submit_at,
     steps.node_list,
     -- A step that the evidence names may use part of the allocation.
     if(job_layouts.step_id is not null, steps.gpus, null) as gpus,

@@ -19,7 +19,7 @@ attempts as (
         jobs.size_gpus,
         jobs.held_from = max(jobs.held_from) over same_id as is_last
     from ids
-    join (select *, unnest(list_distinct([job_id, job_id_raw])) as id from jobs) as jobs
+    join (select *, job_id as id from jobs union all select *, job_id_raw from jobs where job_id_raw != job_id) as jobs
         on jobs.cluster = ids.cluster and jobs.id = ids.job_id
     window same_id as (partition by ids.cluster, ids.job_id, ids.start_at)
     -- With no time, a row describes every attempt of its job; and none if several jobs had that id.
@@ -33,8 +33,8 @@ attempts as (
 )
 
 select distinct
-    record_id,
     submit_at,
+    record_id,
     -- The command line of sbatch overrides the header, from which the script's Slurm variables were taken.
     if(header_nodes != job_nodes or header_gpus != job_gpus, headless_layout, layout) as layout,
     source,

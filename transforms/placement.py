@@ -5,6 +5,7 @@ import polars as pl
 from hbdscope.schemas.frames import empty
 from hbdscope.transforms import ATTEMPT, Tables, audit
 from hbdscope.transforms.allocations import ALLOCATION
+from hbdscope.transforms.job_layouts import of_jobs
 from hbdscope.transforms.layouts import AUDITED, DIMENSIONS
 
 FAMILY = ["cluster", "leader", "attempt"]
@@ -36,7 +37,8 @@ def job_placement(
     declared = job_layouts_part.drop("cluster", "job_id", "attempt").collect()
     crossings = empty("job_crossings")
     if len(declared):
-        crossings = _crossings(_launched(jobs.join(declared, on="record_id"), jobs, launches), topology)
+        launched = _launched(jobs.join(declared, on="record_id"), jobs, of_jobs(launches, jobs_part))
+        crossings = _crossings(launched, topology)
     return {"job_crossings": crossings, "job_placement": _overall(topology.summarised(jobs), crossings)}
 
 
@@ -63,7 +65,7 @@ def _launched(layouts: pl.DataFrame, jobs: pl.DataFrame, launches: pl.LazyFrame)
         .group_by("cluster", leader, "attempt")
         .agg(all_nodes=pl.col("node_list").str.join(","), all_gpus=pl.col("job_gpus").sum().cast(pl.Int32))
     )
-    steps = launches.drop("submit_at").rename({"node_list": "step_nodes"}).collect()
+    steps = launches.rename({"node_list": "step_nodes"}).collect()
     # A layout too large for its own component of a heterogeneous job spans them all.
     spans_all = (pl.col("all_nodes") != "") & (
         pl.col("job_gpus") % (pl.col("tp") * pl.col("pp").fill_null(1) * pl.col("cp").fill_null(1)) != 0

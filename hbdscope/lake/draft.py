@@ -83,8 +83,9 @@ class Draft(Folder):
             return
         self.write(table, rows, partition)
         if partition == WHOLE and TABLES[table].time:
-            differing = pl.concat([old, rows]).filter(pl.struct(pl.all()).is_unique())
-            partition = differing.select(pl.col(TABLES[table].time[0]).min().dt.date()).item() or WHOLE
+            both = pl.concat([old, rows])
+            differing = both[TABLES[table].time[0]].filter(both.hash_rows().is_unique())
+            partition = differing.dt.date().to_frame().min().item() or WHOLE
         self.changed[table] = min(partition, self.changed.get(table, date.max))
 
     def pad(self, table: str) -> None:
