@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from hbdscope.errors import Problem
+from hbdscope.parallel import in_parallel
 from hbdscope.schemas.frames import TIME
 from hbdscope.sources.delimited import whole_lines
 from hbdscope.sources.exporters import Exporters
@@ -16,7 +17,8 @@ TURN = -1
 NAME, QUOTED = r"[a-zA-Z_:][\w:]*", r'"((?:[^"\\]|\\.)*)"'
 NUMBER = r"(?i:[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|inf|nan))"
 LABELS = r'\{(?:\s*\w+\s*=\s*"(?:[^"\\]|\\.)*"\s*,?)*\s*\}'
-SAMPLE = rf"^(?P<key>{NAME}(?:\s*{LABELS})?)\s+(?P<value>{NUMBER})(?:\s+(?P<time>\d+\.?\d*(?:e\+?\d+)?))?(?:\s+#.*)?$"
+KEY = rf"^{NAME}(?:\s*{LABELS})?"
+READING = rf"\s+(?P<value>{NUMBER})(?:\s+(?P<time>\d+\.?\d*(?:e\+?\d+)?))?(?:\s+#.*)?$"
 # Prometheus counts milliseconds and OpenMetrics seconds, which reach this in the year 5138.
 MILLISECONDS_FROM, LATEST = 1e11, 1e13
 
@@ -24,23 +26,32 @@ MILLISECONDS_FROM, LATEST = 1e11, 1e13
 def recognise(file: File) -> Reading | None:
     lines = (line.strip() for line in file.head[:8192].splitlines())
     for line in filter(None, lines):
-        if re.match(rf"# (HELP|TYPE) {NAME} \S", line) or ("_" in line and re.match(SAMPLE, line)):
+        if re.match(rf"# (HELP|TYPE) {NAME} \S", line) or ("_" in line and re.match(KEY + READING, line)):
             return Reading("counters", _read(file))
         if not line.startswith("#"):
             break
     return None
 
 
+def _split(chunk: bytes) -> pl.DataFrame:
+    """Each line's key, value and time, and whether it should have them."""
+    text, key = pl.col("text"), pl.col("key")
+    lines = pl.DataFrame({"text": chunk.decode().split("\n")[:-1]}).select(text.str.strip_chars())
+    # A pattern with groups is many times slower, so it gets only the short end of the line.
+    reading = text.str.strip_prefix(key).str.extract_groups(f"^{READING}")
+    return lines.with_columns(key=text.str.extract(KEY, 0)).select(
+        key, reading.struct.unnest(), is_sample=(text != "") & ~text.str.starts_with("#")
+    )
+
+
 def _read(file: File) -> Iterator[Batch]:
-    exporters, first_line, text = Exporters(file), 1, pl.col("text")
+    exporters, first_line = Exporters(file), 1
     undated = pl.Series(dtype=pl.UInt64)
-    for chunk in whole_lines(file, 0):
-        lines = pl.DataFrame({"text": chunk.decode().split("\n")[:-1]}).with_row_index("line", first_line)
-        first_line += len(lines)
-        lines = lines.with_columns(text.str.strip_chars()).filter(text != "", ~text.str.starts_with("#"))
-        lines = lines.select("line", text.str.extract_groups(SAMPLE).struct.unnest())
+    for chunk in in_parallel(_split, whole_lines(file, 0)):
+        lines = chunk.with_row_index("line", first_line).filter("is_sample")
+        first_line += len(chunk)
         stamp = pl.col("time").cast(pl.Float64)
-        is_bad = pl.col("key").is_null() | (stamp > LATEST).fill_null(False)
+        is_bad = pl.col("value").is_null() | (stamp > LATEST).fill_null(False)
         bad = lines.filter(is_bad).select("line", reason=pl.lit('it is not a sample like name{label="a"} 1'))
         yield Batch("rejects", bad, len(bad))
         lines = lines.filter(~is_bad)
