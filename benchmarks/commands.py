@@ -1,20 +1,26 @@
 """Does everyday work slow down as the lake grows? Each lake holds a year."""
 
+import shutil
+import subprocess
 import sys
+import time
 from collections.abc import Iterator
+from contextlib import chdir
+from functools import cache
 from pathlib import Path
 from statistics import mean
 
 import inputs
-from timing import HBDSCOPE, Row, Timing, at_most, best, growth, model_growth, timed
+from timing import HBDSCOPE, Row, Timing, at_most, best, growth, model_growth, scaled, timed
 
 MONTH_DAYS, ADDED_DAYS = 30, 10
 CONNECT = "import hbdscope, sys; hbdscope.connect(sys.argv[1]).sql('select sum(gpu_hours) from job_days').fetchall()"
 
 
+@cache
 def grown(folder: Path, jobs: int) -> tuple[Path, Timing]:
     """A lake, and the time of its first ingest."""
-    exports, lake = folder / "exports", folder / "lake"
+    exports, lake = folder / f"{jobs}/exports", folder / f"{jobs}/lake"
     exports.mkdir(parents=True)
     for month in range(12):
         inputs.write_sacct(exports / f"{month}.txt", jobs // 12, MONTH_DAYS, month * MONTH_DAYS, seed=month + 1)
@@ -24,11 +30,31 @@ def grown(folder: Path, jobs: int) -> tuple[Path, Timing]:
     return lake, timing
 
 
+@cache
+def answered(lake: Path, runs: int, *arguments: object) -> Timing:
+    return best(*HBDSCOPE, *arguments, "--lake", lake, runs=runs)
+
+
+@cache
+def started(lake: Path) -> tuple[Timing, Timing]:
+    """`init` beside a lake, with no Slurm; and `serve`, until its first run has written the report."""
+    with chdir(lake.parent):
+        init = timed(*HBDSCOPE, "init")
+        Path("hbdscope.toml").write_text('paths = ["exports"]')
+        shutil.rmtree(lake / "reports")
+        start = time.perf_counter()
+        with subprocess.Popen([*HBDSCOPE, "serve"], stderr=subprocess.DEVNULL) as serving:
+            while not (lake / "reports/index.html").exists():
+                assert serving.poll() is None
+                time.sleep(0.05)
+            seconds = time.perf_counter() - start
+            serving.terminate()
+    return init, Timing(seconds, 0, "")
+
+
 def rows(folder: Path, scale: float) -> Iterator[Row]:
-    sizes = [max(int(jobs * scale), 1000) for jobs in (1000, 100_000, 1_000_000, 10_000_000)]
-    (tiny, small, medium, large), ingests = zip(
-        *(grown(folder / str(n), jobs) for n, jobs in enumerate(sizes)), strict=True
-    )
+    sizes = scaled([1000, 100_000, 1_000_000, 10_000_000], scale)
+    (tiny, small, medium, large), ingests = zip(*(grown(folder, jobs) for jobs in sizes), strict=True)
     at_size, three_sizes = f"{sizes[3]:,} jobs", f"{sizes[0]:,}, {sizes[2]:,} and {sizes[3]:,} jobs"
 
     def flagged(lake: Path) -> str:
@@ -46,9 +72,8 @@ def rows(folder: Path, scale: float) -> Iterator[Row]:
         ("export", 1, lambda lake: ["--output", f"{lake}-trace"]),
         ("run", 1, lambda lake: []),
     ):
-        found[name] = [
-            best(*HBDSCOPE, name, *arguments(lake), "--lake", lake, runs=runs) for lake in (tiny, medium, large)
-        ]
+        found[name] = [answered(lake, runs, name, *arguments(lake)) for lake in (tiny, medium, large)]
+    found["init"], found["serve"] = zip(*map(started, (tiny, medium, large)), strict=True)
     megabytes = (folder / "page.html").stat().st_size / 1e6
 
     bare = best(sys.executable, "-c", "import duckdb")

@@ -115,10 +115,10 @@ def daily(folder: Path, days: range) -> tuple[list[float], int]:
 
 def rows(folder: Path, scale: float) -> Iterator[Row]:
     (folder / "kills").mkdir(), (folder / "days").mkdir()
-    runs, queries = kills(folder / "kills", count := int(200 * scale))
+    runs, queries = kills(folder / "kills", count := max(int(200 * scale), 2))
     measured = f"all equal an undisturbed run ({runs} runs); {queries:,} reads meanwhile, none failed or partial"
     yield Row(f"{count} kills, each run again", measured, "no difference", True)
-    seconds, files = daily(folder / "days", range(days := int(90 * scale)))
+    seconds, files = daily(folder / "days", range(days := max(int(90 * scale), 2)))
     early, late = statistics.median(seconds[1:11]), statistics.median(seconds[-10:])
     measured = f"equal to one bulk run, in as many files ({files}); {early:.1f} s at first, {late:.1f} s at last"
     yield Row(f"{days} daily runs", measured, "flat: at most 1.5x", late <= 1.5 * early)

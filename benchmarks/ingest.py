@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import inputs
-from timing import HBDSCOPE, Row, Timing, best, memory, ratio, timed
+from timing import HBDSCOPE, Row, Timing, best, memory, ratio, scaled, timed
 
 import hbdscope
 
@@ -18,7 +18,7 @@ TEXT_GOALS = {
 TEXT_GOALS |= dict.fromkeys(["tuned_pandas", "bare_minimum", "untyped_copy"], 0)
 
 
-def ingested(source: Path, lake: Path, gpu_seconds: int) -> Timing:
+def checked(source: Path, lake: Path, gpu_seconds: int) -> Timing:
     timing = timed(*HBDSCOPE, "ingest", source, "--lake", lake)
     with hbdscope.connect(lake) as db:
         assert db.sql("select round(fsum(gpu_hours) * 3600) from jobs").fetchall() == [(gpu_seconds,)]
@@ -26,9 +26,9 @@ def ingested(source: Path, lake: Path, gpu_seconds: int) -> Timing:
 
 
 def rows(folder: Path, scale: float) -> Iterator[Row]:
-    jobs, source = int(1_000_000 * scale), folder / "sacct.txt"
+    jobs, source = *scaled([1_000_000], scale), folder / "sacct.txt"
     gpu_seconds = inputs.write_sacct(source, jobs)
-    ours = min(ingested(source, folder / f"lake-{run}", gpu_seconds) for run in range(3))
+    ours = min(checked(source, folder / f"lake-{run}", gpu_seconds) for run in range(3))
     work = f"ingest {jobs:,} jobs of sacct text"
     for name, goal in TEXT_GOALS.items():
         runs = range(1 if name.startswith("slurm") else 3)
@@ -39,7 +39,7 @@ def rows(folder: Path, scale: float) -> Iterator[Row]:
 
     source, work = folder / "sacct.json", f"ingest {500 * scale:,.0f} MB of sacct JSON"
     gpu_seconds = inputs.write_sacct_json(source, 500 * scale)
-    ours = min(ingested(source, folder / f"json-lake-{run}", gpu_seconds) for run in range(3))
+    ours = min(checked(source, folder / f"json-lake-{run}", gpu_seconds) for run in range(3))
     other = best(*BASELINES, "json_load", source, folder, runs=3)
     assert int(other.output) == gpu_seconds
     yield ratio(work, ours, other, "json.load", 3)

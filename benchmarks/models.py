@@ -6,11 +6,15 @@ import sys
 import time
 from collections import Counter
 
+from hbdscope.limits import apply_limits
+
 if __name__ == "__main__":
-    os.environ.update(HBDSCOPE_THREADS="1", POLARS_MAX_THREADS="1", POLARS_ENGINE_AFFINITY="in-memory")
+    os.environ["HBDSCOPE_THREADS"] = "1"
+    apply_limits()
     from hbdscope import settings
     from hbdscope.lake.draft import open_draft
-    from hbdscope.pipeline.build import Models, build
+    from hbdscope.pipeline.build import build
+    from hbdscope.pipeline.models import Models
 
     seconds, compute = Counter(), Models.compute
 

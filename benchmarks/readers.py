@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -125,6 +126,7 @@ SNAPSHOTS: dict[Callable[[int], Iterable[str]], tuple[int, str]] = {
 }
 
 
+@cache
 def snapshot_read(lines: Callable[[int], Iterable[str]], count: int, folder: Path) -> Timing:
     with tempfile.TemporaryDirectory(dir=folder) as site:
         (exports := Path(site, "exports")).mkdir()
@@ -132,6 +134,7 @@ def snapshot_read(lines: Callable[[int], Iterable[str]], count: int, folder: Pat
         return ingested(exports, *["--node", "n0", "--at", "2025-01-01"] * (lines in (perfquery, sonic)))
 
 
+@cache
 def samples_read(write: Callable[[Path, int], None], count: int, folder: Path) -> Timing:
     with tempfile.TemporaryDirectory(dir=folder) as site:
         (exports := Path(site, "exports")).mkdir()

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 
 import inputs
@@ -61,6 +62,23 @@ def with_steps(jobs: pl.LazyFrame, folder: Path) -> None:
     steps = jobs.with_columns(step=["", ".batch", ".extern", ".0"]).explode("step")
     ids, own = pl.col("JobID", "JobIDRaw").cast(pl.String), pl.col("User", "Comment")
     as_one_file(steps.with_columns(ids + pl.col("step"), pl.when(step="").then(own)).drop("step"), folder)
+
+
+def with_launch_commands(jobs: pl.LazyFrame, folder: Path) -> None:
+    """Each multi-node job has one step, whose command line gives the layout."""
+    command = pl.format(
+        "srun torchrun --nproc_per_node=8 pretrain_gpt.py --tensor-model-parallel-size {}", 2 ** (ROW % 5)
+    )
+    jobs = jobs.with_columns(pl.col("JobID", "JobIDRaw").cast(pl.String), Comment=None, SubmitLine=command)
+    as_one_file(jobs.drop("SubmitLine"), folder)
+    write_cells(
+        jobs.filter(pl.col("NNodes") > 1).with_columns(pl.col("JobID", "JobIDRaw") + ".1"), folder / "steps.txt"
+    )
+
+
+def exported_twice(jobs: pl.LazyFrame, folder: Path) -> None:
+    as_one_file(jobs, folder)
+    (folder / "again.txt").hardlink_to(folder / "jobs.txt")
 
 
 def in_files_of_1000(jobs: pl.LazyFrame, folder: Path) -> None:
@@ -142,23 +160,29 @@ def of_helios_venus(jobs: pl.LazyFrame, folder: Path) -> list[str]:
 Shape = Callable[[pl.LazyFrame, Path], list[str] | None]
 SHAPES: list[Shape] = [
     *(as_one_file, as_gzip, in_fixed_width, as_json, as_parquet),
-    *(with_steps, in_files_of_1000, with_some_on_2000_nodes, on_distinct_node_lists, with_delimiters_in_names),
-    *(with_layouts_on_cabled_racks, with_a_layouts_table, with_some_scripts, with_some_logs),
+    *(exported_twice, in_files_of_1000, with_steps, with_delimiters_in_names),
+    *(with_some_on_2000_nodes, on_distinct_node_lists),
+    *(with_layouts_on_cabled_racks, with_a_layouts_table, with_launch_commands, with_some_scripts, with_some_logs),
     *[of_helios_venus] * VENUS.exists(),
 ]
 
 
-def measured(shape: Shape, jobs: int, folder: Path) -> Timing:
+@cache
+def measured(shape: Shape, jobs: int, folder: Path, command: str) -> tuple[Timing, Timing]:
+    """A year of jobs, and then one more day of plain ones."""
     with tempfile.TemporaryDirectory(dir=folder) as site:
         (exports := Path(site, "exports")).mkdir()
-        timing = ingested(exports, *shape(inputs.sacct(jobs)[0], exports) or [])
+        year = ingested(exports, *shape(inputs.sacct(jobs)[0], exports) or [], command=command)
         with hbdscope.connect(Path(site, "lake")) as db:
             assert db.sql("select count(*), count(gpu_hours) from jobs").fetchall() == [(jobs, jobs)]
-    return timing
+        inputs.write_sacct(day := Path(site, "day.txt"), jobs // 365, 1, 365, seed=2)
+        return year, ingested(day, command=command)
 
 
 def rows(folder: Path, scale: float) -> Iterator[Row]:
     sizes = scaled(JOBS, scale)
-    for shape in SHAPES:
-        work = "ingest {:,}, {:,} and {:,} jobs {}".format(*sizes, shape.__name__.replace("_", " "))
-        yield growth(work, *(measured(shape, jobs, folder) for jobs in sizes))
+    for command, shape in [*(("ingest", shape) for shape in SHAPES), ("run", with_some_logs)]:
+        work = "{:,}, {:,} and {:,} jobs {}".format(*sizes, shape.__name__.replace("_", " "))
+        years, days = zip(*(measured(shape, jobs, folder, command) for jobs in sizes), strict=True)
+        yield growth(f"`{command}` {work}", *years)
+        yield growth(f"`{command}` a day more than {work}", *days)

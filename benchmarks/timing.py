@@ -49,9 +49,9 @@ def best(*command: object, runs: int = 5) -> Timing:
     return min(timed(*command) for _ in range(runs))
 
 
-def ingested(exports: Path, *options: object) -> Timing:
-    """Ingest a folder into the lake beside it. Every file must give records, and none may be rejected."""
-    timing = timed(*HBDSCOPE, "ingest", exports, "--lake", exports.with_name("lake"), "--format", "json", *options)
+def ingested(exports: Path, *options: object, command: str = "ingest") -> Timing:
+    """Ingest a file or folder into the lake beside it. Every file must give records, and none may be rejected."""
+    timing = timed(*HBDSCOPE, command, exports, "--lake", exports.with_name("lake"), "--format", "json", *options)
     for outcome in json.loads(timing.output):
         assert outcome["stored"] and not outcome["rejected"], outcome
     return timing
