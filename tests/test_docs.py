@@ -6,8 +6,6 @@ import re
 import runpy
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import nbclient
@@ -15,14 +13,13 @@ import nbformat
 import pytest
 import typer
 from conftest import ROOT
+from manual import PAGES, blocks, follow, shown
 
-from hbdscope import cli
+from hbdscope import cli, settings
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
+SHELL = [block for page in PAGES for block in blocks(page, "sh")]
+READS = r"(?:uv run )?hbdscope ((?:sql|job|check|what-if|report|export) .*|report)\n"
+READING = [block for block in SHELL if re.fullmatch(f"({READS})+", block)]
 
 
 def test_generated_pages_are_current():
@@ -31,33 +28,21 @@ def test_generated_pages_are_current():
 
 
 def test_links_lead_somewhere_and_every_page_is_listed():
-    for page in PAGES:
+    for page in PAGES.values():
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), (page.name, target)
-        assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text()
+        assert page.name == "README.md" or f"docs/{page.name}" in PAGES["README.md"].read_text()
 
 
-def test_every_command_is_shown_with_options_that_it_has():
-    commands, shown = typer.main.get_command(cli.app).commands, set()
-    for page in PAGES:
-        for block in blocks(page, "sh"):
-            for name, rest in re.findall(r"\bhbdscope ([a-z][\w-]*)([^#|\n]*)", block):
-                options = {option for parameter in commands[name].params for option in parameter.opts}
-                assert set(re.findall(r"(?<= )--[\w-]+", rest)) <= options, (page.name, name)
-                shown.add(name)
-    assert shown == set(commands)
+def test_every_command_is_shown_and_every_block_is_run():
+    names = set(re.findall(r"\bhbdscope ([a-z][\w-]*)", "".join(SHELL)))
+    assert names == set(typer.main.get_command(cli.app).commands)
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/test_*.py"))
+    asked = {shown(*found) for found in re.findall(r"""shown\(["'](\S+)["'], ["'](.+?)["']\)""", tests)}
+    assert set(SHELL) == asked | set(READING)
 
 
-READING = [
-    found.replace("--lake demo/lake", "")
-    for page in PAGES
-    for block in blocks(page, "sh")
-    for found in re.findall(r"\bhbdscope ((?:sql|job|check|what-if|report|export|status)\b.*)", block)
-    if "--reconcile" not in found  # test_live_slurm.py runs that, and the commands that collect
-]
-
-
-@pytest.mark.parametrize("command", READING)
+@pytest.mark.parametrize("command", re.findall(READS, "".join(READING).replace("--lake demo/lake", "")))
 def test_a_command_that_reads_runs_on_the_demo(demo, lake, command):
     shutil.copytree(demo.path, lake.path, symlinks=True, copy_function=os.link)
     lake.file("#SBATCH -N 2 --gpus-per-node=h100_sxm:8\ntorchrun t.py --tensor-model-parallel-size 8", "train.sbatch")
@@ -67,7 +52,7 @@ def test_a_command_that_reads_runs_on_the_demo(demo, lake, command):
 
 
 def test_every_query_in_the_docs_answers(demo):
-    queries = {page.name: blocks(page, "sql") for page in PAGES}
+    queries = {page: blocks(page, "sql") for page in PAGES}
     assert len(queries["cookbook.md"]) >= 15
     for page, listed in queries.items():
         for query in listed:
@@ -75,14 +60,26 @@ def test_every_query_in_the_docs_answers(demo):
 
 
 def test_other_tools_read_the_lake(demo, monkeypatch):
-    page, hours = ROOT / "docs/cookbook.md", demo.value("select sum(gpu_hours) from jobs")
+    hours = demo.value("select sum(gpu_hours) from jobs")
     monkeypatch.chdir(demo.folder)
-    for code in blocks(page, "python"):
+    for code in blocks("cookbook.md", "python"):
         exec(code, names := {})
         assert names["hours"] == pytest.approx(hours)
-    (command,) = (block for block in blocks(page, "sh") if "duckdb" in block)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
-    assert float(subprocess.check_output(command, shell=True, text=True).split()[-1]) == round(hours)
+    assert float(follow(shown("cookbook.md", "duckdb")).split()[-1]) == round(hours)
+
+
+def test_a_chart_is_saved(demo, monkeypatch):
+    monkeypatch.setenv("HBDSCOPE_LAKE", str(demo.path))
+    (code,) = blocks("analyses.md", "python")
+    exec(code.replace("mycluster", "simulated-nvl72"), {})
+    assert "vega" in Path("runtimes.html").read_text()
+
+
+@pytest.mark.parametrize("text", [block for page in PAGES for block in blocks(page, "toml")])
+def test_the_settings_that_are_shown_load(lake, text):
+    plain = settings.load(None)
+    lake.file(text, "hbdscope.toml")
+    assert settings.load(None) != plain
 
 
 def test_sql_from_a_file_or_stdin_into_parquet_and_with_a_slip(demo, lake):

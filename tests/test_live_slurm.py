@@ -7,7 +7,7 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
-from conftest import ROOT, Lake, wait_for
+from conftest import Lake, wait_for
 
 from hbdscope.reports.rank_map import ranks_by_domain
 from hbdscope.sources.file import EXPORT_COMMAND
@@ -47,12 +47,6 @@ def test_a_declared_crossing_is_flagged(lake, slurm, monkeypatch):
         (True, "alice")
     ]
     assert lake.rows("select count(*), count(valid_from), count(leaf) from nodes") == [(10, 10, 10)]
-
-    # The README's way, with a file.
-    by_file = Lake(lake.folder / "by-file")
-    command = re.search(r"(?ms)^(sacct .*?) > jobs.txt", (ROOT / "README.md").read_text())[1]
-    by_file.load(slurm(command))
-    assert (crossed,) in by_file.rows("select job_id from flagged_jobs")
 
 
 def test_collecting_while_jobs_run_ends_equal_to_one_export_and_to_sreport(lake, slurm, monkeypatch):

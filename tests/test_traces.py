@@ -4,7 +4,8 @@ import json
 import re
 
 import pytest
-from conftest import ROOT, SHARED, needs_shared
+from conftest import SHARED, needs_shared
+from manual import follow, shown
 
 pytestmark = needs_shared
 TRACES = SHARED / "traces"
@@ -30,7 +31,7 @@ def answers(name):
 
 def recipe(name):
     """The --select query that the docs give for a trace."""
-    return re.search(rf'{re.escape(name)} --select "(.*?)"', (ROOT / "docs/inputs.md").read_text(), re.DOTALL)[1]
+    return re.search(rf'(?s){re.escape(name)} .*? --select "(.*?)"', shown("inputs.md", "--select"))[1]
 
 
 @pytest.mark.parametrize("name", ACCOUNTING)
@@ -55,17 +56,19 @@ def test_accounting_matches_its_answers(lake, name):
         assert unknown == lake.value("select count(start_at) from jobs")
 
 
-@pytest.mark.parametrize(
-    "name", ["helios/venus_gpu_jobs.csv.gz", "philly/philly_jobs.csv.gz", "marconi100/m100_jobs.parquet"]
-)
-def test_documented_recipe_matches_by_size(lake, name):
-    expected = answers(name)
-    lake("ingest", TRACES / name, "--select", recipe(name.split("/")[1]))
-    assert lake.rows("select count(*), count(wait_seconds) from jobs") == [(expected["jobs"], 0)]
-    for unit in ("gpus", "nodes"):
-        for bucket, answer in expected.get(f"by_{unit}", {}).items():
-            ours = f"2 ** size_rank >= {bucket[:-1]}" if bucket.endswith("+") else f"size_bucket = '{bucket}'"
-            (found,) = lake.rows(f"select sum(columns('jobs|gpu_hour|share')) from job_sizes_by_{unit} where {ours}")
-            names = ("jobs", "gpu_hours", "job_share", "gpu_hour_share")
-            assert found == pytest.approx([answer[name] for name in names], abs=1e-4)
-    assert "Job size" in (lake.path / "reports" / lake.json("report")[0]["report"]).read_text()
+def test_documented_recipes_match_by_size(lake):
+    traces = ["helios/venus_gpu_jobs.csv.gz", "philly/philly_jobs.csv.gz", "marconi100/m100_jobs.parquet"]
+    for name in traces:
+        (lake.folder / name.split("/")[1]).symlink_to(TRACES / name)
+    follow(shown("inputs.md", "--select"))
+    for cluster, expected in zip(("venus", "philly", "m100"), map(answers, traces), strict=True):
+        own = f"where cluster = '{cluster}'"
+        assert lake.rows(f"select count(*), count(wait_seconds) from jobs {own}") == [(expected["jobs"], 0)]
+        for unit in ("gpus", "nodes"):
+            for bucket, answer in expected.get(f"by_{unit}", {}).items():
+                ours = f"2 ** size_rank >= {bucket[:-1]}" if bucket.endswith("+") else f"size_bucket = '{bucket}'"
+                query = f"select sum(columns('jobs|gpu_hour|share')) from job_sizes_by_{unit} {own} and {ours}"
+                names = ("jobs", "gpu_hours", "job_share", "gpu_hour_share")
+                assert lake.rows(query) == [pytest.approx([answer[name] for name in names], abs=1e-4)]
+    page = (lake.path / "reports" / lake.json("report")[0]["report"]).read_text()
+    assert all(word in page for word in ("Job size", "venus", "philly", "m100"))
