@@ -182,23 +182,26 @@ class Interpreter(Shell):
 
     def _program(self, words: list[str], stdin: str | None) -> None:
         bare = [marks.plain(word) for word in words]
+        submits = "sbatch" in bare
         for at, word in enumerate(bare):
-            rest, text = words[at + 1 :], None
+            text, first_argument = None, len(words)
             if word.rpartition("/")[2] in SHELLS:
+                self.spend((len(words) - at) // 100)
+                rest = words[at + 1 :]
                 options = next((n for n, option in enumerate(rest) if option[0] != "-" and option != "pipefail"), 0)
                 if any(re.fullmatch("-[a-z]*c[a-z]*", option) for option in rest[:options]):
-                    text, rest = rest[options], rest[options + 2 :]
+                    text, first_argument = rest[options], at + options + 3
                 elif all(option[0] == "-" for option in rest):
-                    text, rest = stdin, []
-            elif word.startswith("--wrap") and "sbatch" in bare:
-                text, rest = words[at].partition("=")[2] or "".join(rest[:1]), []
+                    text = stdin
+            elif word.startswith("--wrap") and submits:
+                text = words[at].partition("=")[2] or "".join(words[at + 1 : at + 2])
             elif " " in word and bare[0] in ("ssh", "pdsh"):
-                text, rest = words[at], []
-            elif word.endswith(".sh") or marks.plain(word) in self.written:
+                text = words[at]
+            elif word.endswith(".sh") or word in self.written:
                 is_run = not at or word.endswith(".sh") or bare[at - 1] in (*SHELLS, "srun", "sbatch")
-                text = self.file(word) if is_run else None
+                text, first_argument = self.file(word) if is_run else None, at + 1
             if text:
-                return self._child(text, words[:at], rest)
+                return self._child(text, words[:at], words[first_argument:])
         self.commands.append(Command([*self.outer, *words], self.line, self.context, self.has_sourced))
 
     def _child(self, text: str, outer: list[str], arguments: list[str]) -> None:

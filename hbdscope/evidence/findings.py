@@ -56,7 +56,7 @@ def of_command(
 ) -> Iterator[Finding]:
     bare = [marks.plain(word) for word in words]
     how, given = launch(words, asked), options.read(words)
-    programs = [word for word in bare if PROGRAMS.fullmatch(word.rpartition("/")[2])]
+    programs = dict.fromkeys(word for word in bare if PROGRAMS.fullmatch(word.rpartition("/")[2]))
     tools = [word for word in words if marks.plain(word) in programs and TOOLS.search(word.rpartition("/")[2])]
     if any(MAYBE not in word for word in tools):
         return
