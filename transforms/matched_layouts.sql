@@ -19,7 +19,7 @@ attempts as (
         jobs.size_gpus,
         jobs.held_from = max(jobs.held_from) over same_id as is_last
     from ids
-    join (select *, job_id as id from jobs union all select *, job_id_raw from jobs where job_id_raw != job_id) as jobs
+    join (select *, unnest([job_id, nullif(job_id_raw, job_id)]) as id from jobs) as jobs
         on jobs.cluster = ids.cluster and jobs.id = ids.job_id
     window same_id as (partition by ids.cluster, ids.job_id, ids.start_at)
     -- With no time, a row describes every attempt of its job; and none if several jobs had that id.
