@@ -1,14 +1,13 @@
 """The readers of hardware and counters on simulated files, with the models that they feed. shapes.py has the rest."""
 
 import json
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
 import polars as pl
 from inputs import FIRST_SUBMIT, write_lines
-from timing import Row, Timing, growth, ingested, scaled
+from timing import Row, Timing, growth, ingested, new_exports, scaled
 
 RAILS, LEAF_NODES = 8, 32
 METRIC = "node_infiniband_port_data_transmitted_bytes_total"
@@ -128,16 +127,14 @@ SNAPSHOTS: dict[Callable[[int], Iterable[str]], tuple[int, str]] = {
 
 @cache
 def snapshot_read(lines: Callable[[int], Iterable[str]], count: int, folder: Path) -> Timing:
-    with tempfile.TemporaryDirectory(dir=folder) as site:
-        (exports := Path(site, "exports")).mkdir()
+    with new_exports(folder) as exports:
         (exports / "snapshot").write_text("\n".join([*lines(count), ""]))
         return ingested(exports, *["--node", "n0", "--at", "2025-01-01"] * (lines in (perfquery, sonic)))
 
 
 @cache
 def samples_read(write: Callable[[Path, int], None], count: int, folder: Path) -> Timing:
-    with tempfile.TemporaryDirectory(dir=folder) as site:
-        (exports := Path(site, "exports")).mkdir()
+    with new_exports(folder) as exports:
         write(exports, count)
         timing = ingested(exports)
     assert sum(outcome["stored"] for outcome in json.loads(timing.output)) >= count

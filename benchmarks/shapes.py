@@ -1,14 +1,14 @@
 """Jobs in every form that is read, and in shapes unlike the usual one, at three sizes."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import inputs
 import polars as pl
 from inputs import write_cells, write_lines
-from timing import Row, Timing, growth, ingested, scaled
+from timing import Row, Timing, growth, ingested, new_exports, scaled
 
 import hbdscope
 
@@ -17,6 +17,18 @@ ROW = pl.col("JobIDRaw") - 20_000_001
 SOME = ROW % 100 == 0
 GPUS = pl.col("AllocTRES").str.extract(r"gres/gpu=(\d+)").cast(pl.Int64).fill_null(0)
 VENUS = Path(__file__).parents[2] / "shared/data/traces/helios/venus_gpu_jobs.csv.gz"
+
+
+class Altered(NamedTuple):
+    """What a shape gives if its jobs hold other GPUs than the usual ones."""
+
+    gpu_seconds: int
+    options: tuple[str, ...] = ()
+
+
+def _gpu_seconds(jobs: pl.LazyFrame) -> int:
+    held = pl.col("End").str.to_datetime() - pl.col("Start").str.to_datetime()
+    return jobs.select((GPUS * held.dt.total_seconds()).sum()).collect().item()
 
 
 def as_one_file(jobs: pl.LazyFrame, folder: Path) -> None:
@@ -86,21 +98,24 @@ def in_files_of_1000(jobs: pl.LazyFrame, folder: Path) -> None:
         write_cells(part.lazy(), folder / f"{number}.txt")
 
 
-def with_some_on_2000_nodes(jobs: pl.LazyFrame, folder: Path) -> None:
+def with_some_on_2000_nodes(jobs: pl.LazyFrame, folder: Path) -> Altered:
     wide = {
         "NodeList": pl.format("gpu[{}-{}]", 1000 + ROW % 997, 2999 + ROW % 997),
         "NNodes": 2000,
         "AllocTRES": pl.lit("gres/gpu:h100=16000,gres/gpu=16000,node=2000"),
         "Comment": pl.lit("tp=8 pp=2 ep=8"),
     }
-    as_one_file(jobs.with_columns(**{n: pl.when(SOME).then(cell).otherwise(n) for n, cell in wide.items()}), folder)
+    jobs = jobs.with_columns(**{name: pl.when(SOME).then(cell).otherwise(name) for name, cell in wide.items()})
+    as_one_file(jobs, folder)
+    return Altered(_gpu_seconds(jobs))
 
 
-def on_distinct_node_lists(jobs: pl.LazyFrame, folder: Path) -> None:
+def on_distinct_node_lists(jobs: pl.LazyFrame, folder: Path) -> Altered:
     third = 3000 + ROW // 997**2 * 2
     nodes = pl.format("gpu[{},{},{}-{}]", 1000 + ROW % 997, 2000 + ROW // 997 % 997, third, third + 1)
-    tres = pl.lit("gres/gpu:h100=32,gres/gpu=32,node=4")
-    as_one_file(jobs.with_columns(NodeList=nodes, NNodes=4, AllocTRES=tres), folder)
+    jobs = jobs.with_columns(NodeList=nodes, NNodes=4, AllocTRES=pl.lit("gres/gpu:h100=32,gres/gpu=32,node=4"))
+    as_one_file(jobs, folder)
+    return Altered(_gpu_seconds(jobs))
 
 
 def with_delimiters_in_names(jobs: pl.LazyFrame, folder: Path) -> None:
@@ -146,18 +161,17 @@ def with_some_logs(jobs: pl.LazyFrame, folder: Path) -> None:
         (folder / f"slurm-{job}.out").write_text(sizes + steps)
 
 
-def of_helios_venus(jobs: pl.LazyFrame, folder: Path) -> list[str]:
+def of_helios_venus(jobs: pl.LazyFrame, folder: Path) -> Altered:
     """Real jobs, repeated under new ids, and read through --select."""
     real, count = pl.read_csv(VENUS), jobs.select(pl.len()).collect().item()
     repeated = real[pl.int_range(count, eager=True) % len(real)].with_columns(job_id=pl.int_range(count))
     repeated.write_csv(folder / "venus.csv")
     query = """select job_id, timestamp '2020-03-18 04:01:39' + to_seconds(arrival_s) as start_at,
         service_sec as elapsed_seconds, gpu_count as gpus from source"""
-    return ["--select", query]
+    return Altered(round(repeated["gpu_count"].dot(repeated["service_sec"])), ("--select", query))
 
 
-# Each writes its files, and gives the options that they need.
-Shape = Callable[[pl.LazyFrame, Path], list[str] | None]
+Shape = Callable[[pl.LazyFrame, Path], Altered | None]
 SHAPES: list[Shape] = [
     *(as_one_file, as_gzip, in_fixed_width, as_json, as_parquet),
     *(exported_twice, in_files_of_1000, with_steps, with_delimiters_in_names),
@@ -169,13 +183,21 @@ SHAPES: list[Shape] = [
 
 @cache
 def measured(shape: Shape, jobs: int, folder: Path, command: str) -> tuple[Timing, Timing]:
-    """A year of jobs, and then one more day of plain ones."""
-    with tempfile.TemporaryDirectory(dir=folder) as site:
-        (exports := Path(site, "exports")).mkdir()
-        year = ingested(exports, *shape(inputs.sacct(jobs)[0], exports) or [], command=command)
-        with hbdscope.connect(Path(site, "lake")) as db:
-            assert db.sql("select count(*), count(gpu_hours) from jobs").fetchall() == [(jobs, jobs)]
-        inputs.write_sacct(day := Path(site, "day.txt"), jobs // 365, 1, 365, seed=2)
+    """A year of jobs, and a day of plain ones.
+
+    An untimed day comes between. It may bring the first nodes or GPU accounting, which rebuilds the models once.
+    """
+    with new_exports(folder) as exports:
+        cells, gpu_seconds = inputs.sacct(jobs)
+        gpu_seconds, options = shape(cells, exports) or Altered(gpu_seconds)
+        year = ingested(exports, *options, command=command)
+        with hbdscope.connect(exports.with_name("lake")) as db:
+            totals = db.sql("select count(*), count(gpu_hours), round(fsum(gpu_hours) * 3600) from jobs").fetchall()
+        assert totals == [(jobs, jobs, gpu_seconds)]
+        day = exports.with_name("day.txt")
+        inputs.write_sacct(day, jobs // 365, 1, 365, seed=2)
+        ingested(day)
+        inputs.write_sacct(day, jobs // 365, 1, 366, seed=3)
         return year, ingested(day, command=command)
 
 

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,6 +50,14 @@ def best(*command: object, runs: int = 5) -> Timing:
     return min(timed(*command) for _ in range(runs))
 
 
+@contextmanager
+def new_exports(folder: Path) -> Iterator[Path]:
+    """An empty folder for input. It goes afterwards, with the lake beside it."""
+    with tempfile.TemporaryDirectory(dir=folder) as site:
+        (exports := Path(site, "exports")).mkdir()
+        yield exports
+
+
 def ingested(exports: Path, *options: object, command: str = "ingest") -> Timing:
     """Ingest a file or folder into the lake beside it. Every file must give records, and none may be rejected."""
     timing = timed(*HBDSCOPE, command, exports, "--lake", exports.with_name("lake"), "--format", "json", *options)
@@ -58,6 +67,7 @@ def ingested(exports: Path, *options: object, command: str = "ingest") -> Timing
 
 
 def scaled(sizes: Iterable[int], scale: float) -> list[int]:
+    """A small scale makes several sizes equal, so what measures one size is cached."""
     return [max(int(size * scale), min(size, 1000)) for size in sizes]
 
 
