@@ -39,7 +39,7 @@ class Draft(Folder):
         # For each table changed since the models were built, its earliest changed partition.
         self.changed: dict[str, date] = {}
         self.manifest = Manifest()
-        self._begin()
+        self.begin()
 
     def write(self, table: str, rows: pl.DataFrame, partition: date = WHOLE) -> None:
         """Replace one partition. The old file stays, unchanged, in the snapshots that link to it."""
@@ -118,7 +118,7 @@ class Draft(Folder):
             self.pad(COUNTERS)
 
     def commit(self) -> None:
-        """Make the draft the current snapshot, if it differs, and carry on with a fresh one."""
+        """Make the draft the current snapshot, if it differs."""
         base = self._base
         if base and self.manifest == base.manifest and checksums.names(self.path) == checksums.names(base.path):
             return
@@ -136,9 +136,9 @@ class Draft(Folder):
         link.replace(self.lake / "current")
         _sync(self.lake)
         self._prune(snapshot)
-        self._begin()
 
-    def _begin(self) -> None:
+    def begin(self) -> None:
+        """Start afresh from the current snapshot."""
         self._base = Snapshot.find(self.lake)
         shutil.rmtree(self.path, ignore_errors=True)
         self.path.mkdir(0o700)

@@ -20,7 +20,7 @@ from hbdscope.pipeline.ingest import Outcome, ingest
 from hbdscope.pipeline.inputs import Input
 from hbdscope.pipeline.staging import Staging
 from hbdscope.pipeline.store import store
-from hbdscope.pipeline.transaction import commit
+from hbdscope.pipeline.transaction import save_progress
 from hbdscope.sources import job_files
 from hbdscope.sources.file import Options
 from hbdscope.sources.slurm import Slurm, hidden_jobs, stamp
@@ -126,7 +126,7 @@ class Collection:
                 time.sleep(min(time.monotonic() - began, 5))  # leaves slurmdbd time for its other clients
             if time.monotonic() - checkpoint > CHECKPOINT_SECONDS:
                 self._store()
-                commit(self.draft)
+                save_progress(self.draft)
                 checkpoint = time.monotonic()
 
     def _sacct(self, label: str, *selection: str) -> None:

@@ -17,7 +17,7 @@ from hbdscope.pipeline.ingest import Outcome
 from hbdscope.pipeline.prometheus_client import Prometheus, TooMuch
 from hbdscope.pipeline.staging import Staging
 from hbdscope.pipeline.store import store
-from hbdscope.pipeline.transaction import commit
+from hbdscope.pipeline.transaction import save_progress
 from hbdscope.schemas import COUNTERS
 from hbdscope.sources import prometheus_json
 from hbdscope.sources.exporters import INFO, Exporters
@@ -83,7 +83,7 @@ class Collection:
                 # Each commit merges the last day again, so a slow one earns a longer wait for the next.
                 if (began := time.monotonic()) - checkpoint > CHECKPOINT_SECONDS:
                     self._store()
-                    commit(self.draft)
+                    save_progress(self.draft)
                     checkpoint = 2 * time.monotonic() - began
         except Problem:
             if start > first:

@@ -28,12 +28,18 @@ def transaction(settings: Settings) -> Iterator[Draft]:
                 if draft.manifest.code != code_digest():
                     meanwhile.submit(catalog)
                 yield draft
-            commit(draft)
+            _commit(draft)
         finally:
             _OPEN.reset(token)
 
 
-def commit(draft: Draft) -> None:
+def save_progress(draft: Draft) -> None:
+    """Commit in the midst of a long transaction, and carry on."""
+    _commit(draft)
+    draft.begin()
+
+
+def _commit(draft: Draft) -> None:
     build(draft)
     draft.expire_counters()
     draft.manifest.settings = remembered(draft.settings)
