@@ -165,7 +165,7 @@ group by all order by all;
 
 -- unjudged: Why multi-node jobs have no verdict.
 select reason, count(*) as jobs, sum(gpu_hours) as gpu_hours
-from job_placement join period_jobs($first_day, $last_day, $account) as held using (record_id, job_id)
+from job_placement join period_jobs($first_day, $last_day, $account) as held using (record_id)
 where held.cluster = $cluster and verdict = 'unknown' and size_nodes is distinct from 1
 group by reason order by gpu_hours desc, reason limit 3;
 

@@ -36,7 +36,8 @@ measured as (
 select cluster, layouts, gpus, gpu_type, coalesce(domains, 2) as domains, measured_share, fsum(gpu_hours) as gpu_hours
 from held
 join by_job using (record_id)
-join (select record_id, domains from job_placement) using (record_id)
+-- Without the semi join DuckDB hashes the whole lake's placements.
+join (select record_id, domains from job_placement semi join by_job using (record_id)) using (record_id)
 left join measured using (record_id)
 group by all
 order by all
