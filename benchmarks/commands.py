@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import mean
 
 import inputs
-from timing import HBDSCOPE, Row, Timing, at_most, best, growth, model_growth, scaled, timed
+from timing import HBDSCOPE, Row, Timing, at_most, best, growth, model_growth, repeats, scaled, timed
 
 MONTH_DAYS, ADDED_DAYS = 30, 10
 CONNECT = "import hbdscope, sys; hbdscope.connect(sys.argv[1]).sql('select sum(gpu_hours) from job_days').fetchall()"
@@ -72,7 +72,7 @@ def rows(folder: Path, scale: float) -> Iterator[Row]:
         ("export", 1, lambda lake: ["--output", f"{lake}-trace"]),
         ("run", 1, lambda lake: []),
     ):
-        found[name] = [answered(lake, runs, name, *arguments(lake)) for lake in (tiny, medium, large)]
+        found[name] = [answered(lake, repeats(runs, scale), name, *arguments(lake)) for lake in (tiny, medium, large)]
     found["init"], found["serve"] = zip(*map(started, (tiny, medium, large)), strict=True)
     megabytes = (folder / "page.html").stat().st_size / 1e6
 
@@ -80,7 +80,7 @@ def rows(folder: Path, scale: float) -> Iterator[Row]:
     yield at_most(f"`sql` on a summary, at {at_size}", found["sql"][-1], bare, "import duckdb", 3)
     yield at_most(f"`job ID`, at {at_size}", found["job"][-1], bare, "import duckdb", 5)
     yield at_most("`--help`", best(*HBDSCOPE, "--help"), bare, "import duckdb", 1)
-    report = best(*HBDSCOPE, "report", "--lake", small, "--output", folder / "page.html", runs=2)
+    report = best(*HBDSCOPE, "report", "--lake", small, "--output", folder / "page.html", runs=repeats(2, scale))
     yield at_most(f"weekly report, at {at_size}", found["report"][-1], report, f"that at {sizes[1]:,}", 2)
     yield Row(f"weekly report, at {at_size}", f"{megabytes:.1f} MB on disk", "under 3 MB", megabytes < 3)
 
@@ -97,7 +97,7 @@ def rows(folder: Path, scale: float) -> Iterator[Row]:
     totals = []
     for lake, jobs in ((small, sizes[1]), (large, sizes[3])):
         days = []
-        for day in range(ADDED_DAYS):
+        for day in range(repeats(ADDED_DAYS, scale)):
             inputs.write_sacct(folder / "day.txt", max(jobs // 360, 1), 1, 12 * MONTH_DAYS + day, seed=20 + day)
             days.append(timed(*HBDSCOPE, "ingest", folder / "day.txt", "--lake", lake))
         totals.append(Timing(mean(day.seconds for day in days), max(day.megabytes for day in days), ""))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import inputs
-from timing import HBDSCOPE, Row, Timing, best, memory, ratio, scaled, timed
+from timing import HBDSCOPE, Row, Timing, best, memory, ratio, repeats, scaled, timed
 
 import hbdscope
 
@@ -27,20 +27,20 @@ def checked(source: Path, lake: Path, gpu_seconds: int) -> Timing:
 
 def rows(folder: Path, scale: float) -> Iterator[Row]:
     jobs, source = *scaled([1_000_000], scale), folder / "sacct.txt"
-    gpu_seconds = inputs.write_sacct(source, jobs)
-    ours = min(checked(source, folder / f"lake-{run}", gpu_seconds) for run in range(3))
+    gpu_seconds, runs = inputs.write_sacct(source, jobs), repeats(3, scale)
+    ours = min(checked(source, folder / f"lake-{run}", gpu_seconds) for run in range(runs))
     work = f"ingest {jobs:,} jobs of sacct text"
     for name, goal in TEXT_GOALS.items():
-        runs = range(1 if name.startswith("slurm") else 3)
-        other = min(timed(*BASELINES, name, source, folder / f"{name}-{run}") for run in runs)
+        own_runs = range(1 if name.startswith("slurm") else runs)
+        other = min(timed(*BASELINES, name, source, folder / f"{name}-{run}") for run in own_runs)
         assert other.output.split()[-1] in (str(gpu_seconds), "None"), (name, other.output, gpu_seconds)
         yield ratio(work, ours, other, name.replace("_", " "), goal)
     yield memory(work, ours, 1500)
 
     source, work = folder / "sacct.json", f"ingest {500 * scale:,.0f} MB of sacct JSON"
     gpu_seconds = inputs.write_sacct_json(source, 500 * scale)
-    ours = min(checked(source, folder / f"json-lake-{run}", gpu_seconds) for run in range(3))
-    other = best(*BASELINES, "json_load", source, folder, runs=3)
+    ours = min(checked(source, folder / f"json-lake-{run}", gpu_seconds) for run in range(runs))
+    other = best(*BASELINES, "json_load", source, folder, runs=runs)
     assert int(other.output) == gpu_seconds
     yield ratio(work, ours, other, "json.load", 3)
     yield memory(work, ours, 500)

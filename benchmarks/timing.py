@@ -71,6 +71,11 @@ def scaled(sizes: Iterable[int], scale: float) -> list[int]:
     return [max(int(size * scale), min(size, 1000)) for size in sizes]
 
 
+def repeats(count: int, scale: float) -> int:
+    """Below a tenth of the size a run only shows that the benchmarks work."""
+    return count if scale >= 0.1 else 1
+
+
 def ratio(work: str, ours: Timing, other: Timing, name: str, goal: float) -> Row:
     measured = f"{other.seconds / ours.seconds:.1f}x {name} ({ours.seconds:.1f} s against {other.seconds:.1f} s)"
     measured += f"; {ours.megabytes:,.0f} MB against {other.megabytes:,.0f} MB"

@@ -95,7 +95,8 @@ class Lake:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a costly fixture run in one process."""
+    """Tests that share a costly fixture run in one process, and the longest test starts first."""
+    items.sort(key=lambda item: not item.get_closest_marker("timeout"))
     for item in items:
         for name in {"demo", "slurm", "judged"} & set(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group(name))
