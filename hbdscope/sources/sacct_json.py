@@ -1,4 +1,4 @@
-"""Reader for `sacct --json` and saved slurmrestd answers, 21.08 onward, a megabyte at a time."""
+"""Reader for `sacct --json` and saved slurmrestd answers, 21.08 onward, a few jobs at a time."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +15,8 @@ from hbdscope.sources import jobs
 from hbdscope.sources.file import EXPORT_AGAIN, Batch, File, Reading, rejects
 from hbdscope.sources.rows import Rows
 
-CHUNK_BYTES = 1 << 20
+# Copies of this size stay in the processor's cache; a megabyte decodes a third slower.
+CHUNK_BYTES = 256 << 10
 MAX_JOB_BYTES = 256 << 20
 BATCH_ROWS = 30_000
 JOBS = re.compile(rb'"jobs"\s*:\s*\[\s*(\{\s*"\w+"\s*:)?')
