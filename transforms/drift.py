@@ -87,7 +87,7 @@ def _cuts(counts: Floats) -> list[int]:
     own = _contrast(sums[0, high] - sums[0, low], total)
     matches = 0
     for some in np.array_split(sums[1:], 10):
-        matches += (_contrast(some[:, high] - some[:, low], total).max(1) >= own.max() - 1e-9).sum()
+        matches += int((_contrast(some[:, high] - some[:, low], total).max(1) >= own.max() - 1e-9).sum())
         if matches > STRETCH_MATCHES:
             return []
     return [int(side[own.argmax()] + 1) * width for side in (low, high)]
