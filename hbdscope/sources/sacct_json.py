@@ -15,7 +15,7 @@ from hbdscope.sources import jobs
 from hbdscope.sources.file import EXPORT_AGAIN, Batch, File, Reading, rejects
 from hbdscope.sources.rows import Rows
 
-# Copies of this size stay in the processor's cache; a megabyte decodes a third slower.
+# Pieces of a megabyte take a third longer to decode.
 CHUNK_BYTES = 256 << 10
 MAX_JOB_BYTES = 256 << 20
 BATCH_ROWS = 30_000
