@@ -7,6 +7,8 @@ from datetime import date, timedelta
 
 import pytest
 
+from hbdscope.pipeline.progress import watched
+
 HEADER = "JobIDRaw|JobID|State|Submit|Start|End|ElapsedRaw|AllocTRES"
 
 
@@ -41,6 +43,23 @@ def test_a_failed_window_is_where_the_next_run_resumes(lake, commands):
     lake("ingest")
     assert progress(lake)["to"].startswith(str(date.today()))
     assert "AccountingStoreFlags" in lake("status").out
+
+
+def test_an_interrupted_backfill_keeps_what_it_had_saved(lake, commands, monkeypatch):
+    monkeypatch.setattr("hbdscope.pipeline.collect.CHECKPOINT_SECONDS", -1)
+    start, calls = int(time.time()) - 9000, lake.folder / "calls"
+    # Each window gives one more job, and the run is interrupted after the third.
+    record = f'echo "$n|$n|COMPLETED|{start}|{start}|{start + 3600}|3600|gres/gpu=1"'
+    commands(sacct=f"echo '{HEADER}'; echo >> {calls}; n=$(wc -l < {calls}); {record}")
+
+    def interrupt(what, share):
+        if calls.exists() and calls.read_text().count("\n") == 3:
+            raise KeyboardInterrupt
+
+    with watched(interrupt):
+        lake("ingest", status=130)
+    assert lake.rows("select job_id, gpu_hours from jobs order by all") == [("1", 1), ("2", 1)]
+    assert progress(lake)["from"] < progress(lake)["to"] < str(date.today())
 
 
 def test_a_hung_call_is_given_up(lake, commands, monkeypatch):
