@@ -72,8 +72,8 @@ def scaled(sizes: Iterable[int], scale: float) -> list[int]:
 
 
 def repeats(count: int, scale: float) -> int:
-    """Below a tenth of the size a run only shows that the benchmarks work."""
-    return count if scale >= 0.1 else 1
+    """A run at a tenth of the size or less is only a quick look."""
+    return count if scale > 0.1 else 1
 
 
 def ratio(work: str, ours: Timing, other: Timing, name: str, goal: float) -> Row:
